@@ -1,0 +1,1 @@
+"""Text, subwords, corpora and batches."""

@@ -1,0 +1,1 @@
+"""The one incremental engine, and the translator and streams that drive it."""

@@ -1,0 +1,1 @@
+"""The GSiMT lattice."""

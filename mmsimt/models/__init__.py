@@ -1,0 +1,1 @@
+"""Networks that map a source prefix and a target prefix to a state."""

@@ -1,0 +1,1 @@
+"""The server and its page, and adapters for other toolkits."""
