@@ -1,0 +1,203 @@
+"""Softmax scores over the vocabulary, a chunk of cells at a time, so that no cells x vocabulary tensor exists."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+# Logits per chunk. A CPU wants them in its cache; a GPU wants few, large launches.
+CPU_CHUNK_LOGITS = 3 << 19
+GPU_CHUNK_LOGITS = 1 << 26
+# Every chunk reads the whole weight and adds to its whole gradient, which too few cells would not pay for.
+MIN_CHUNK_CELLS = 256
+TOP_TWO_GROUPS = 128
+
+
+class WordScores(NamedTuple):
+    log_probs: Tensor  # [cells]: of the target, smoothed if asked
+    best: Tensor  # [cells, 2]: the two largest log-probabilities, never smoothed and without gradient
+
+
+def word_scores(states: Tensor, weight: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> WordScores:
+    """Score `targets` [cells] under softmax(`states` [cells, d] times `weight` [vocab, d] transposed).
+
+    The backward pass computes the logits again. Where each cell's weight in the loss is known beforehand,
+    `weighted_nll` saves that work.
+    """
+    _check(states, weight, targets, label_smoothing)
+    if len(weight) < 2:
+        raise ValueError("the two best scores need a vocabulary of at least 2")
+    return WordScores(*_WordScores.apply(states, weight, targets, label_smoothing, _matmul_dtype(states, weight)))
+
+
+def weighted_nll(
+    states: Tensor, weight: Tensor, targets: Tensor, cell_weights: Tensor | None = None, label_smoothing: float = 0.0
+) -> Tensor:
+    """Return -sum(`cell_weights` * `word_scores(...).log_probs`), finding its gradients in the same pass."""
+    _check(states, weight, targets, label_smoothing)
+    if cell_weights is None:
+        cell_weights = states.new_ones(len(states))
+    elif cell_weights.shape != targets.shape:
+        raise ValueError(f"cell_weights must have shape {list(targets.shape)}, not {list(cell_weights.shape)}")
+    wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (states, weight)]
+    dtype = _matmul_dtype(states, weight)
+    return _WeightedNll.apply(states, weight, targets, cell_weights, label_smoothing, dtype, *wanted)
+
+
+class _WordScores(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        log_probs, best, _, _ = _sweep(states, weight, targets, None, smoothing, dtype, True, False, False)
+        ctx.save_for_backward(states, weight, targets)
+        ctx.smoothing, ctx.dtype = smoothing, dtype
+        ctx.mark_non_differentiable(best)
+        return log_probs, best
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        for_states, for_weight = ctx.needs_input_grad[:2]
+        states, weight, targets = ctx.saved_tensors
+        grads = _sweep(states, weight, targets, -grad, ctx.smoothing, ctx.dtype, False, for_states, for_weight)[2:]
+        return grads[0] if for_states else None, grads[1] if for_weight else None, None, None, None
+
+
+class _WeightedNll(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        states: Tensor,
+        weight: Tensor,
+        targets: Tensor,
+        cell_weights: Tensor,
+        smoothing: float,
+        dtype: torch.dtype,
+        for_states: bool,
+        for_weight: bool,
+    ) -> Tensor:
+        log_probs, _, grad_states, grad_weight = _sweep(
+            states, weight, targets, cell_weights, smoothing, dtype, False, for_states, for_weight
+        )
+        ctx.save_for_backward(grad_states, grad_weight, log_probs)
+        return -(cell_weights * log_probs).sum()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grad_states, grad_weight, log_probs = ctx.saved_tensors
+        return (
+            grad * grad_states if ctx.needs_input_grad[0] else None,
+            grad * grad_weight if ctx.needs_input_grad[1] else None,
+            None,
+            -grad * log_probs if ctx.needs_input_grad[3] else None,
+            *[None] * 4,
+        )
+
+
+# An operator, so that torch.compile neither unrolls the loop nor compiles again for each number of cells.
+@torch.library.custom_op("mmsimt::sweep_vocabulary", mutates_args=())
+def _sweep(
+    states: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    cell_weights: Tensor | None,
+    smoothing: float,
+    dtype: torch.dtype,
+    for_best: bool,
+    for_states: bool,
+    for_weight: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return log_probs, best, and the gradients of -sum(cell_weights * log_probs) in states and in weight."""
+    outputs = _allocate(states, weight, targets, cell_weights, smoothing, dtype, for_best, for_states, for_weight)
+    log_probs, best, grad_states, grad_weight = outputs
+    cells, vocab = len(states), len(weight)
+    budget = CPU_CHUNK_LOGITS if states.device.type == "cpu" else GPU_CHUNK_LOGITS
+    step = max(MIN_CHUNK_CELLS, budget // vocab)
+    states, weight, targets = states.to(dtype), weight.to(dtype), targets.long()[:, None]
+    # Reused by every chunk: on a CPU, fresh memory costs more in page faults than the softmax does.
+    narrow_buffer = states.new_empty(min(step, cells), vocab)
+    wide_buffer = narrow_buffer if dtype == log_probs.dtype else log_probs.new_empty(narrow_buffer.shape)
+    weight_share = torch.empty_like(grad_weight, dtype=dtype)
+
+    for start in range(0, cells, step):
+        rows = slice(start, start + step)
+        chunk, target = states[rows], targets[rows]
+        narrow = torch.mm(chunk, weight.T, out=narrow_buffer[: len(chunk)])
+        logits = wide_buffer[: len(chunk)].copy_(narrow)
+        scores = logits.gather(1, target)
+        if smoothing:
+            scores.lerp_(logits.mean(1, keepdim=True), smoothing)
+        top = _top_two(logits) if for_best else logits.amax(1, keepdim=True)
+        probs = torch.softmax(logits, 1, out=logits)
+        # The best word's probability cannot underflow, so it gives the normaliser without a second exponential.
+        log_normaliser = top[:, :1] - probs.amax(1, keepdim=True).log()
+        log_probs[rows] = (scores - log_normaliser)[:, 0]
+        if for_best:
+            best[rows] = top - log_normaliser
+        if cell_weights is None or not (for_states or for_weight):
+            continue
+
+        # Subtract the target distribution before rounding: a confident cell's gradient is a small difference.
+        probs.scatter_(1, target, probs.gather(1, target) - (1 - smoothing))
+        if smoothing:
+            probs.sub_(smoothing / vocab)
+        grad_logits, scale = narrow.copy_(probs), cell_weights[rows, None]
+        if for_states:
+            grad_states[rows] = torch.mm(grad_logits, weight, out=torch.empty_like(chunk)) * scale
+        if for_weight:
+            grad_weight += torch.mm(grad_logits.T, (chunk * scale).to(dtype), out=weight_share)
+    return outputs
+
+
+@_sweep.register_fake
+def _allocate(
+    states: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    cell_weights: Tensor | None,
+    smoothing: float,
+    dtype: torch.dtype,
+    for_best: bool,
+    for_states: bool,
+    for_weight: bool,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Make the outputs of `_sweep`; those not asked for are empty."""
+    wide = torch.promote_types(dtype, torch.float32)
+    return (
+        states.new_empty(states.shape[0], dtype=wide),
+        states.new_empty((states.shape[0], 2) if for_best else 0, dtype=wide),
+        states.new_empty(states.shape if for_states else 0, dtype=wide),
+        states.new_zeros(weight.shape if for_weight else 0, dtype=wide),
+    )
+
+
+def _top_two(logits: Tensor) -> Tensor:
+    """Return `logits.topk(2).values` in one vectorised pass, which `topk` is not on a CPU."""
+    depth = logits.shape[1] // TOP_TWO_GROUPS
+    if depth < 2:
+        return logits.topk(2).values
+    grouped = logits[:, : depth * TOP_TWO_GROUPS].unflatten(1, (depth, TOP_TWO_GROUPS))
+    leaders = grouped.amax(1)
+    winner = leaders.argmax(1, keepdim=True)
+    # The runner-up leads another group, shares the winner's group, or belongs to none.
+    other_leaders = leaders.scatter_(1, winner, -torch.inf).amax(1, keepdim=True)
+    winners_group = grouped.gather(2, winner[:, None].expand(-1, depth, 1))[..., 0]
+    return torch.cat([other_leaders, winners_group, logits[:, depth * TOP_TWO_GROUPS :]], 1).topk(2).values
+
+
+def _matmul_dtype(states: Tensor, weight: Tensor) -> torch.dtype:
+    dtype, device = torch.promote_types(states.dtype, weight.dtype), states.device.type
+    if dtype != torch.float64 and torch.is_autocast_enabled(device):
+        return torch.get_autocast_dtype(device)
+    return dtype
+
+
+def _check(states: Tensor, weight: Tensor, targets: Tensor, label_smoothing: float) -> None:
+    if states.ndim != 2 or weight.ndim != 2 or states.shape[1] != weight.shape[1]:
+        raise ValueError(
+            f"states and weight must be [cells, d] and [vocab, d], not {list(states.shape)} and {list(weight.shape)}"
+        )
+    if targets.shape != states.shape[:1] or targets.is_floating_point():
+        raise ValueError(f"targets must be {len(states)} integers, not {targets.dtype} of shape {list(targets.shape)}")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
