@@ -1,0 +1,122 @@
+"""A run's results: for each point of each curve, a SimulEval log and, beside it, a JSON file of its scores."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmsimt.evaluation import statistics
+from mmsimt.evaluation.logs import Instance, read_log, write_log
+from mmsimt.evaluation.scores import score
+from mmsimt_features.errors import UserError, unknown
+from mmsimt_features.files import write_text
+
+FORMAT = 1
+IMAGES = ("right", "shuffled", "none")
+
+
+@dataclass(frozen=True)
+class Point:
+    """One system decoding one split with one policy."""
+
+    system: str  # the curve's label
+    policy: str
+    split: str  # "valid", "test", or another test set's name
+    seed: int
+    image: str  # one of IMAGES; a text-only system has "none"
+    pair: str
+
+    def __post_init__(self) -> None:
+        if self.image not in IMAGES:
+            raise unknown("image condition", self.image, IMAGES)
+
+
+@dataclass(eq=False)
+class Result:
+    """A stored point."""
+
+    point: Point
+    run_dir: Path
+    log: Path
+    scores: dict[str, Any]
+    tokenized: bool
+    fingerprint: str  # of the sources and references, in order
+    sentence_statistics: np.ndarray
+
+    @cached_property
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bootstrap samples of BLEU and of AL_hyp."""
+        return statistics.resample(self.sentence_statistics)
+
+    @property
+    def consecutive(self) -> bool:
+        """Whether it writes only once it has read everything, which is when YAAL has no word to count."""
+        return self.scores["AL_hyp"] is not None and self.scores["YAAL"] is None
+
+    def instances(self) -> list[Instance]:
+        return read_log(self.log)
+
+
+def save_point(run_dir: Path, point: Point, instances: Sequence[Instance]) -> None:
+    """The JSON file goes first and comes back last, so a point is either whole or absent."""
+    test_set = [(instance.source, instance.reference) for instance in instances]
+    record = {
+        "format": FORMAT,
+        "point": asdict(point),
+        "scores": score(instances),
+        "tokenized": instances[0].tokenized,
+        "fingerprint": _digest(test_set),
+        "sentence_statistics": statistics.sentence_statistics(instances).tolist(),
+    }
+    path = _path(run_dir, point)
+    path.unlink(missing_ok=True)
+    write_log(path.with_suffix(".log"), instances)
+    write_text(path, json.dumps(record, separators=(",", ":")) + "\n")
+
+
+def has_point(run_dir: Path, point: Point) -> bool:
+    return _path(run_dir, point).is_file()
+
+
+def load_points(run_dir: Path) -> list[Result]:
+    """Every stored point of a run, in the order of the files' names. The logs are read only on demand."""
+    return [_load(run_dir, path) for path in sorted((run_dir / "results").glob("[!.]*.json"))]
+
+
+def _load(run_dir: Path, path: Path) -> Result:
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format"]
+        if version == FORMAT:
+            return Result(
+                point=Point(**record["point"]),
+                run_dir=run_dir,
+                log=path.with_suffix(".log"),
+                scores=record["scores"],
+                tokenized=record["tokenized"],
+                fingerprint=record["fingerprint"],
+                sentence_statistics=np.array(record["sentence_statistics"], dtype=float),
+            )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is not a readable result. Delete it, and evaluate again.") from error
+    raise UserError(f"{path} has format {version!r}, but this version of mmsimt reads format {FORMAT}")
+
+
+def file_name(*labels: object) -> str:
+    """Users' labels as a short name that is safe on any file system. Different labels may give the same name."""
+    return re.sub(r"[^a-z0-9]+", "-", " ".join(map(str, labels)).lower())[:80].strip("-")
+
+
+def _path(run_dir: Path, point: Point) -> Path:
+    readable = file_name(point.system, point.policy, point.split, point.image, "seed", point.seed)
+    return run_dir / "results" / f"{readable}-{_digest(astuple(point))}.json"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]

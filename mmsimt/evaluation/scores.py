@@ -1,0 +1,57 @@
+"""A corpus's quality and latency."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mmsimt.evaluation import latency, quality
+from mmsimt.evaluation.logs import Instance
+from mmsimt_features.errors import UserError
+
+
+def score(instances: Sequence[Instance], tokenized: bool | None = None) -> dict[str, Any]:
+    """Every metric, or None where it is not defined. Empty hypotheses count in quality, but not in latency."""
+    if not instances:
+        raise UserError("There are no sentences to score")
+    tokenized = instances[0].tokenized if tokenized is None else tokenized
+    written = [instance for instance in instances if instance.delays]
+    lags = [latency.sentence_lags(instance) for instance in written]
+    timed = bool(written) and all(map(latency.has_clock, written))
+    lag_names = latency.METRICS + latency.COMPUTATION_AWARE if timed else latency.METRICS
+
+    scores: dict[str, Any] = {"BLEU": None, "chrF": None}
+    scores |= {name: _mean(sentence[name] for sentence in lags) for name in lag_names}
+    scores |= {"length_ratio": None, "empty": len(instances) - len(written), "sentences": len(instances)}
+    scores |= {"unit": instances[0].unit, "signature": None}
+    if has_references(instances):
+        bleu, chrf = quality.bleu(tokenized), quality.chrf()
+        statistics = bleu.statistics(instances)
+        length, reference_length = statistics[:, :2].sum(axis=0).tolist()
+        scores["BLEU"] = bleu.score(statistics)
+        scores["chrF"] = chrf.score(chrf.statistics(instances))
+        scores["length_ratio"] = length / reference_length if reference_length else None
+        scores["signature"] = bleu.signature
+    return scores
+
+
+def bleu_and_lag(instances: Sequence[Instance]) -> tuple[float, float]:
+    """BLEU and AL_hyp alone, for validation. The lag is NaN if every hypothesis is empty."""
+    bleu = quality.bleu(instances[0].tokenized)
+    lag = _mean(map(hypothesis_lag, instances))
+    return bleu.score(bleu.statistics(instances)), math.nan if lag is None else lag
+
+
+def hypothesis_lag(instance: Instance) -> float | None:
+    """One sentence's AL_hyp."""
+    if not instance.delays:
+        return None
+    return latency.average_lagging(instance.delays, instance.source_length, len(instance.delays))
+
+
+def has_references(instances: Sequence[Instance]) -> bool:
+    return any(instance.reference for instance in instances)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return math.fsum(defined) / len(defined) if defined else None
