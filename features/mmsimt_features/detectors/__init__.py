@@ -1,1 +1,47 @@
-"""Detectors."""
+"""Detectors by name. Each is imported only when asked for, as their libraries are slow to load or optional."""
+
+from importlib import import_module
+
+from mmsimt_features.detectors.base import Detector, Options
+from mmsimt_features.detectors.spec import DEFAULT_DETECTOR, DETECTORS, Spec
+from mmsimt_features.errors import UserError
+from mmsimt_features.store import DetectorRecord, Regions
+
+__all__ = ["DEFAULT_DETECTOR", "IMPORTED", "Detector", "Regions", "Spec", "load_detector", "load_recorded"]
+
+IMPORTED = "imported:"
+
+
+def load_detector(
+    spec: str = DEFAULT_DETECTOR,
+    size: int | None = None,
+    regions: int = 36,
+    precision: str | None = None,
+    device: str | None = None,
+) -> Detector:
+    """With no `size`, the one that the detector was trained at; with no `precision`, the device's fastest."""
+    return _load(Spec.parse(spec), Options(size, regions, precision, device))
+
+
+def load_recorded(record: DetectorRecord, device: str | None = None) -> Detector:
+    """The detector that made a file's features, so that a new image gets features of the same kind."""
+    if record.name.startswith(IMPORTED):
+        raise UserError(
+            f"Features from {record} were imported, so they cannot be extracted again from an image. "
+            "Give the imported feature file instead."
+        )
+    settings = record.settings
+    options = Options(settings["size"], settings["regions"], settings["precision"], device, exact_precision=False)
+    detector = _load(Spec.parse(record.name), options)
+    if detector.record != record:
+        raise UserError(f"{record.name} is no longer the recorded detector: {detector.record.differences(record)}")
+    return detector
+
+
+def _load(spec: Spec, options: Options) -> Detector:
+    module, name = DETECTORS[spec.kind].implementation.split(".")
+    try:
+        return getattr(import_module(f"{__name__}.{module}"), name)(spec, options)
+    except ModuleNotFoundError as error:
+        hint = " environment-detectron2.yml makes an environment that has it." if spec.kind == "detectron2" else ""
+        raise UserError(f"The {spec.kind} detector needs {error.name}, which is not installed.{hint}") from error

@@ -1,0 +1,133 @@
+"""The feature file: what it holds, and its reader."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from mmsimt_features.errors import UserError
+from mmsimt_features.names import file_name
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class DetectorRecord:
+    """Where features came from. Features are interchangeable when their records are equal."""
+
+    name: str  # a spec that loads the detector again
+    weights: str
+    settings: dict[str, Any]
+    width: int
+
+    def __str__(self) -> str:
+        settings = "".join(f", {key} {value}" for key, value in self.settings.items())
+        return f"{self.name} (width {self.width}{settings}, weights {self.weights[:19]})"
+
+    def differences(self, other: "DetectorRecord") -> str:
+        mine, theirs = (asdict(record) | record.settings | {"settings": None} for record in (self, other))
+        keys = [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
+        return "; ".join(f"{key} {mine.get(key)}, not {theirs.get(key)}" for key in keys)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """One image's regions. A detector gives the best first."""
+
+    features: np.ndarray  # [regions, width]
+    boxes: np.ndarray  # [regions, 4]: x1, y1, x2, y2 as fractions of the upright image
+    labels: np.ndarray | None = None  # [regions], indices into the class names
+    scores: np.ndarray | None = None  # [regions]
+
+
+class FeatureStore:
+    """Reads rows on demand. It keeps no file open, so threads and processes can share it, and it pickles."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        try:
+            self._stamp = _stamp(self.path.stat())
+            with h5py.File(self.path, locking=False) as file:
+                self._read_header(file)
+        except FileNotFoundError as error:
+            raise UserError(f"There is no feature file {path}") from error
+        except (OSError, KeyError, json.JSONDecodeError) as error:
+            raise UserError(
+                f"{path} is not a file from `features extract` or `features import`, or is damaged ({error})"
+            ) from error
+
+    def _read_header(self, file: h5py.File) -> None:
+        attributes = file.attrs
+        if attributes["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {attributes['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade mmsimt."
+            )
+        features = file["features"]
+        self.ids: list[str] = file["ids"].asstr()[:].tolist()
+        self.counts: np.ndarray = file["counts"][:].astype(np.int64)
+        self.max_regions: int = features.shape[1]
+        self.classes: list[str] = json.loads(attributes["classes"])
+        self.request: str = attributes.get("request", "")
+        self.detector = DetectorRecord(
+            attributes["detector"], attributes["weights"], json.loads(attributes["settings"]), features.shape[2]
+        )
+        self._offset = features.id.get_offset()
+        if self._offset is None or features.dtype != "<f2":
+            raise UserError(f"{self.path}: `features` must be uncompressed, contiguous float16, as it was written")
+        if not len(self.ids) == len(self.counts) == len(features):
+            raise UserError(f"{self.path}: `ids`, `counts` and `features` differ in length")
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        exact = {name: row for row, name in enumerate(self.ids)}
+        return {file_name(name): row for name, row in exact.items()} | exact
+
+    def rows(self, names: Iterable[str]) -> np.ndarray:
+        """Each image's row, or -1 where the file does not have it."""
+        return np.array([self._row(name) for name in names], dtype=np.int64)
+
+    def _row(self, name: str) -> int:
+        if name in self._row_of:
+            return self._row_of[name]
+        name = file_name(name)
+        return self._row_of.get(name, self._row_of.get(name.rpartition(".")[0], -1))  # TSV ids have no extension
+
+    def read(self, rows: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Features [rows, regions, width] in float16, and counts [rows]. Row -1 gives zeros and a count of 0."""
+        rows = np.asarray(rows, dtype=np.int64)
+        if (rows < -1).any():
+            raise IndexError(f"No row {rows.min()} in {self.path}")
+        counts = np.where(rows >= 0, self.counts[rows], 0)
+        features = np.empty((len(rows), self.max_regions, self.detector.width), np.float16)
+        features[rows < 0] = 0
+        # Plain reads go from the page cache straight into the batch, without h5py's global lock or the GIL.
+        with self.path.open("rb", buffering=0) as file:
+            if _stamp(os.fstat(file.fileno())) != self._stamp:
+                raise UserError(f"{self.path} was changed while in use. Run the command again.")
+            for row, target in zip(rows.tolist(), features, strict=True):
+                if row >= 0:
+                    file.seek(self._offset + row * target.nbytes)
+                    file.readinto(target.data)
+        return features, counts
+
+    @cached_property
+    def tables(self) -> dict[str, np.ndarray]:
+        """The small datasets that this file has. Training needs none of them."""
+        with h5py.File(self.path, locking=False) as file:
+            return {name: file[name][:] for name in ("boxes", "labels", "scores", "image_bytes") if name in file}
+
+    def regions(self, row: int) -> Regions:
+        features, (count,) = self.read([row])
+        small = {name: self.tables[name][row, :count] for name in ("boxes", "labels", "scores") if name in self.tables}
+        return Regions(features[0, :count], **small)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns

@@ -1,0 +1,70 @@
+"""Writes a whole feature file, one image at a time."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from mmsimt_features.errors import UserError
+from mmsimt_features.files import replacing
+from mmsimt_features.store import FORMAT_VERSION, DetectorRecord, Regions
+
+TABLE_TYPES = {"boxes": np.float32, "labels": np.int32, "scores": np.float32}
+
+
+@dataclass(frozen=True)
+class Header:
+    detector: DetectorRecord
+    max_regions: int
+    classes: Sequence[str] = ()
+    request: str = ""  # a digest of the options as given, by which a repeated command knows its own file
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    regions: Regions
+    image_bytes: int = 0  # the size of the image file, by which a resumed run notices other images
+
+
+def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> None:
+    """Streams `count` rows into `path`, which appears only when it is whole."""
+    shape = (count, header.max_regions)
+    names: list[str] = []
+    tables = {"counts": np.zeros(count, np.int32), "image_bytes": np.zeros(count, np.int64)}
+    padded = np.zeros((header.max_regions, header.detector.width), np.float16)
+    # HDF5 writes through a Python file so that a full disk is an ordinary OSError.
+    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
+        features = file.create_dataset("features", (*shape, header.detector.width), "<f2")
+        for index, row in zip(range(count), rows, strict=True):
+            found = len(row.regions.features)
+            padded[:found], padded[found:] = to_half(row.regions.features, row.name), 0
+            features[index] = padded
+            names.append(row.name)
+            tables["counts"][index], tables["image_bytes"][index] = found, row.image_bytes
+            for name, dtype in TABLE_TYPES.items():
+                if (values := getattr(row.regions, name)) is not None:
+                    if name not in tables:
+                        tables[name] = np.zeros(shape + values.shape[1:], dtype)
+                    tables[name][index, :found] = values
+        file.create_dataset("ids", data=names, dtype=h5py.string_dtype())
+        file.update(tables)
+        file.attrs.update(
+            format_version=FORMAT_VERSION,
+            detector=header.detector.name,
+            weights=header.detector.weights,
+            settings=json.dumps(header.detector.settings),
+            classes=json.dumps(list(header.classes)),
+            request=header.request,
+        )
+
+
+def to_half(features: np.ndarray, name: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        half = features.astype(np.float16, copy=False)
+    if not np.isfinite(half).all():
+        raise UserError(f"The features of {name} hold NaN or a value past float16's limit of 65,504")
+    return half
