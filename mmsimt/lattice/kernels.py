@@ -22,7 +22,7 @@ def solve(
     total: Tensor,
     flows: tuple[Tensor, Tensor] | None,
 ) -> None:
-    """As `recursion.solve`; `flows` must be contiguous and zero. A length outside the lattice gives NaN."""
+    """As `recursion.solve`; `flows` must be contiguous. A length outside the lattice gives NaN."""
     batch, n, m = write.shape
     write, read, sources, targets = (tensor.contiguous() for tensor in (write, read, sources, targets))
     options = launch_options(n, top_k)
@@ -31,7 +31,8 @@ def solve(
     with torch.cuda.device_of(write):
         forward_kernel[(batch,)](write, read, up_shares, other_shares, total, sources, targets, n, m, **options)
         if flows is not None:
-            backward_kernel[(batch,)](*flows, up_shares, other_shares, total, sources, targets, n, m, **options)
+            writes, reads = (flow.zero_() for flow in flows)  # the kernel skips the padding
+            backward_kernel[(batch,)](writes, reads, up_shares, other_shares, total, sources, targets, n, m, **options)
 
 
 def launch_options(n: int, top_k: int | None) -> dict[str, int]:
@@ -79,8 +80,8 @@ def forward_kernel(  # type: ignore[no-untyped-def]
         above = tl.where(row == 0, start, tl.gather(written, tl.maximum(row - 1, 0), 0))[:, None]
         if TOP_K:
             weakest, weakest_slot = tl.min(tl.where(slot < TOP_K, kept, float("inf")), 1, return_indices=True)
-            # Not "above > weakest", so that a NaN enters and reaches the total.
-            enters = (slot == weakest_slot[:, None]) & ~(above <= weakest[:, None])
+            is_nan = above != above  # it must reach the total, not be hidden
+            enters = (slot == weakest_slot[:, None]) & ((above > weakest[:, None]) | is_nan)
             kept = tl.where(enters, above, kept)
             top = tl.max(kept, 1)[:, None]
             other = _exp_below(kept, top)
@@ -112,8 +113,8 @@ def backward_kernel(  # type: ignore[no-untyped-def]
     sentence, words, pieces = _sentence(sources, targets, n, m)
     row, slot = tl.arange(0, ROWS), tl.arange(0, SLOTS)[None, :]
     dtype = writes.dtype.element_ty
-    has_path = tl.load(total + sentence) != float("-inf")
-    from_below = ((row == pieces - 1) & has_path).to(dtype)
+    unit = tl.where(tl.load(total + sentence) == float("-inf"), 0.0, 1.0)
+    from_below = tl.where(row == pieces - 1, unit, 0.0).to(dtype)
     carried = tl.zeros([ROWS, SLOTS], dtype)
     diagonal = words + pieces - 2
     while diagonal >= 0:

@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from mmsimt.lattice import recursion
 from mmsimt.lattice.cells import action_log_probs, check_lattices, check_lengths, sentence_cells
@@ -103,6 +104,7 @@ class _LogLikelihood(torch.autograd.Function):
         return total
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         writes, reads = ctx.saved_tensors
         return grad[:, None, None] * writes, grad[:, None, None] * reads, None, None, None, None
@@ -137,7 +139,7 @@ def _allocate(
     write: Tensor, read: Tensor, sources: Tensor, targets: Tensor, top_k: int | None, for_posteriors: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     shape = write.shape if for_posteriors else (0,)
-    return write.new_empty(write.shape[0]), write.new_zeros(shape), write.new_zeros(shape)
+    return write.new_empty(write.shape[0]), write.new_empty(shape), write.new_empty(shape)
 
 
 def _uses_kernels(lattice: Tensor) -> bool:

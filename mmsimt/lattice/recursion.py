@@ -71,7 +71,7 @@ def _backward(margins: Tensor, writes: Tensor, diagonals: Diagonals, m: int) -> 
     """Spread `writes` from the last cell to all the others, and return the reads' posteriors."""
     # Shares that sum to one keep each row's posteriors normalised, which forward + backward - total would not.
     # A cell that cannot be reached has the margin -inf + inf, and no probability to share.
-    up_share, left_share = margins.sigmoid().nan_to_num_(), margins.neg().sigmoid_().nan_to_num_()
+    up_share, left_share = margins.sigmoid().nan_to_num_(), margins.neg_().sigmoid_().nan_to_num_()
     writes_here = writes[m:]
     reads = writes.new_zeros(len(margins) + 1, writes.shape[1])  # one early: reads[cell] enters the cell
     reads_here = reads[1:]

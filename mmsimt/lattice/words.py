@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 # Logits per chunk. A CPU wants them in its cache; a GPU wants few, large launches.
 CPU_CHUNK_LOGITS = 3 << 19
@@ -56,6 +57,7 @@ class _WordScores(torch.autograd.Function):
         return log_probs, best
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         for_states, for_weight = ctx.needs_input_grad[:2]
         states, weight, targets = ctx.saved_tensors
@@ -83,6 +85,7 @@ class _WeightedNll(torch.autograd.Function):
         return -(cell_weights * log_probs).sum()
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         grad_states, grad_weight, log_probs = ctx.saved_tensors
         return (
@@ -110,14 +113,14 @@ def _sweep(
     """Return log_probs, best, and the gradients of -sum(cell_weights * log_probs) in states and in weight."""
     outputs = _allocate(states, weight, targets, cell_weights, smoothing, dtype, for_best, for_states, for_weight)
     log_probs, best, grad_states, grad_weight = outputs
-    cells, vocab = len(states), len(weight)
+    cells, (vocab, width) = len(states), weight.shape
     budget = CPU_CHUNK_LOGITS if states.device.type == "cpu" else GPU_CHUNK_LOGITS
-    step = max(MIN_CHUNK_CELLS, budget // vocab)
+    step = max(MIN_CHUNK_CELLS, width, budget // vocab)
     states, weight, targets = states.to(dtype), weight.to(dtype), targets.long()[:, None]
     # Reused by every chunk: on a CPU, fresh memory costs more in page faults than the softmax does.
     narrow_buffer = states.new_empty(min(step, cells), vocab)
     wide_buffer = narrow_buffer if dtype == log_probs.dtype else log_probs.new_empty(narrow_buffer.shape)
-    weight_share = torch.empty_like(grad_weight, dtype=dtype)
+    block = max(1, budget // width)
 
     for start in range(0, cells, step):
         rows = slice(start, start + step)
@@ -143,9 +146,12 @@ def _sweep(
             probs.sub_(smoothing / vocab)
         grad_logits, scale = narrow.copy_(probs), cell_weights[rows, None]
         if for_states:
-            grad_states[rows] = torch.mm(grad_logits, weight, out=torch.empty_like(chunk)) * scale
+            grad_states[rows] = _matmul(grad_logits, weight) * scale
         if for_weight:
-            grad_weight += torch.mm(grad_logits.T, (chunk * scale).to(dtype), out=weight_share)
+            scaled = (chunk * scale).to(dtype)
+            # A block of words at a time, or a large vocabulary's share would not stay in the cache until it is added.
+            for grad_block, logits_block in zip(grad_weight.split(block), grad_logits.split(block, 1), strict=True):
+                grad_block += _matmul(logits_block.T, scaled)
     return outputs
 
 
@@ -169,6 +175,11 @@ def _allocate(
         states.new_empty(states.shape if for_states else 0, dtype=wide),
         states.new_zeros(weight.shape if for_weight else 0, dtype=wide),
     )
+
+
+def _matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply in the operands' own type: autocast leaves calls with `out` alone."""
+    return torch.mm(left, right, out=left.new_empty(len(left), right.shape[1]))
 
 
 def _top_two(logits: Tensor) -> Tensor:
