@@ -35,8 +35,8 @@ class Instance:
         return json.dumps({key: value for key, value in vars(self).items() if value is not None})
 
 
-# The bound, a day in milliseconds, also keeps out NaN and infinity.
-Amount = Annotated[float, Field(ge=0, le=86_400_000, strict=True)]
+# The bound is a day in milliseconds.
+Amount = Annotated[float, Field(ge=0, le=86_400_000, strict=True, allow_inf_nan=False)]
 
 
 class _Line(BaseModel):

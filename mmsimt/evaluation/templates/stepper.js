@@ -1,0 +1,97 @@
+// Steps every system through one sentence together. Text enters the page through textContent alone.
+"use strict";
+
+function element(tag, text = "", className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+// A step is a read, or one write by every system that has a word ready. Returns the state after each step.
+function timeline(sourceLength, delays) {
+  let read = 0;
+  let written = delays.map(() => 0);
+  const states = [{ read, written, action: "start" }];
+  for (;;) {
+    const next = written.map((count, system) => count + (delays[system][count] <= read ? 1 : 0));
+    const writes = next.some((count, system) => count > written[system]);
+    if (!writes && read >= sourceLength) return states;
+    if (writes) written = next;
+    else read += 1;
+    states.push({ read, written, action: writes ? "write" : "read" });
+  }
+}
+
+// A log in subwords holds their number but not their text: draw a square for each, and the whole text below.
+function row(name, detail, text, marks, inWords) {
+  const heading = element("th", name);
+  heading.scope = "row";
+  heading.append(element("small", detail));
+  const cell = element("td");
+  const words = text.split(" ");
+  const spelt = inWords && words.length === marks.length;
+  marks.forEach((mark, position) => {
+    const word = element("span", "", "word");
+    word.append(element("span", spelt ? words[position] : "■"), element("small", mark));
+    cell.append(word, " ");
+  });
+  if (!spelt) cell.append(element("div", text));
+  const line = element("tr");
+  line.append(heading, cell);
+  return line;
+}
+
+function reveal(line, count, before) {
+  line.querySelectorAll(".word").forEach((word, position) => {
+    word.classList.toggle("ahead", position >= count);
+    word.classList.toggle("latest", position >= before && position < count);
+  });
+}
+
+function setUp(box) {
+  const { texts, systems, words } = JSON.parse(box.querySelector("script").textContent);
+  const input = box.querySelector("input");
+  const clamp = (value, last) => Math.max(0, Math.min(last, value));
+  let sentence, step, states, sourceRow, systemRows;
+
+  function showStep(wanted) {
+    step = clamp(wanted, states.length - 1);
+    const now = states[step];
+    const before = states[Math.max(step - 1, 0)];
+    reveal(sourceRow, now.read, before.read);
+    systemRows.forEach((line, system) => reveal(line, now.written[system], before.written[system]));
+    box.querySelector("output").textContent = `Step ${step} of ${states.length - 1}: ${now.action}`;
+  }
+
+  function showSentence(wanted) {
+    sentence = clamp(wanted, texts.length - 1);
+    input.value = sentence + 1;
+    const [source, reference] = texts[sentence];
+    const outputs = systems.map((system) => system.sentences[sentence]);
+    const sourceLength = Math.max(...outputs.map(([length]) => length));
+    const delays = outputs.map(([, , own]) => own.map((delay) => Math.min(delay, sourceLength)));
+    states = timeline(sourceLength, delays);
+    sourceRow = row("Source", "", source, Array.from({ length: sourceLength }, (_, position) => position + 1), words);
+    sourceRow.className = "source";
+    systemRows = systems.map(({ label, policy }, system) => row(label, policy, ...outputs[system].slice(1), words));
+    box.querySelector("tbody").replaceChildren(sourceRow, ...systemRows, row("Reference", "", reference ?? "", [], false));
+    showStep(0);
+  }
+
+  const keys = {
+    ArrowRight: () => showStep(step + 1),
+    ArrowLeft: () => showStep(step - 1),
+    Home: () => showStep(0),
+    End: () => showStep(Infinity),
+    ArrowDown: () => showSentence(sentence + 1),
+    ArrowUp: () => showSentence(sentence - 1),
+  };
+  box.addEventListener("keydown", (event) => {
+    if (event.target === input || event.altKey || event.ctrlKey || event.metaKey || !keys[event.key]) return;
+    event.preventDefault();
+    keys[event.key]();
+  });
+  box.querySelectorAll("button").forEach((button) => button.addEventListener("click", keys[button.dataset.key]));
+  input.addEventListener("change", () => showSentence(Math.round(Number(input.value)) - 1));
+  showSentence(0);
+}
+
+document.querySelectorAll(".stepper").forEach(setUp);
