@@ -85,7 +85,8 @@ def _step_scores(
     if top_k is not None and top_k < 1:
         raise ValueError(f"top_k must be at least 1, or None, not {top_k}")
     _, n, m = token_log_probs.shape
-    sources, targets = (lengths.to(write_logits.device, torch.long) for lengths in (source_lengths, target_lengths))
+    # Copies, because torch.compile refuses one tensor given as two arguments.
+    sources, targets = (x.to(write_logits.device, torch.long, copy=True) for x in (source_lengths, target_lengths))
     dtype = torch.promote_types(token_log_probs.dtype, write_logits.dtype)
     write, read = action_log_probs(write_logits.to(dtype), sources, targets)
     write = write + token_log_probs

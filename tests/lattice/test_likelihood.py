@@ -171,6 +171,13 @@ def test_compiles_to_one_graph_for_all_lengths():
             assert_same_values_and_gradients(compiled(*batch), loss(*batch), batch[:2])
 
 
+def test_compiles_with_one_tensor_for_both_lengths():
+    tokens, logits, lengths, _, _ = random_batch([(3, 3), (2, 2)])
+    batch = tokens, logits, lengths, lengths
+    compiled = torch.compile(log_likelihood, backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(*batch), log_likelihood(*batch))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
