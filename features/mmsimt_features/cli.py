@@ -1,5 +1,6 @@
 """The `features` commands. Heavy libraries are imported inside them, so that `--help` is instant."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,8 +17,13 @@ Out = Annotated[Path, typer.Option(help="The HDF5 file to write, or to add to.",
 def run(commands: typer.Typer) -> None:
     """Runs a typer app. A user's mistake ends in one plain message and exit status 1."""
     try:
-        # typer itself turns Ctrl-C into status 130, and a closed pipe into a quiet exit.
-        commands()
+        try:
+            commands()  # typer itself turns Ctrl-C into status 130
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # as in `| head`. Python flushes once more at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
@@ -50,3 +56,48 @@ def extract(
     names = [name for path in lists for name in read_names(path)] if lists else None
     with torchrun_team() as team:
         extract_features(images, out, names, detector, size, regions, device, precision, batch_size, shard_size, team)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[
+        Path, typer.Argument(metavar="FILE", help="An .npz, .npy or .tsv file, or a .tar of .npz files.")
+    ],
+    out: Out,
+    image_list: Annotated[
+        Path | None, typer.Option("--list", help="The split's image list, or a folder with a list for each split.")
+    ] = None,
+) -> None:
+    """Convert published features. Import further splits into the same file to add them."""
+    from mmsimt_features.importers import import_features
+
+    import_features(source, out, image_list)
+
+
+@app.command()
+def info(
+    file: Annotated[Path, typer.Argument(metavar="FILE.h5")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    names: Annotated[
+        list[str] | None, typer.Option("--draw", help="An image to draw with its boxes. Repeatable.")
+    ] = None,
+    images: Annotated[Path | None, typer.Option(help="The folder of images, for --draw.")] = None,
+    out: Annotated[Path, typer.Option(help="Where --draw writes.")] = Path("regions.png"),
+    top: Annotated[int, typer.Option(min=1, help="How many regions to draw on each image.")] = 6,
+) -> None:
+    """Summarise a feature file, and draw chosen images with their boxes and labels."""
+    import json
+
+    import yaml
+
+    from mmsimt_features.info import draw, summarise
+    from mmsimt_features.store import FeatureStore
+
+    store = FeatureStore(file)
+    summary = summarise(store)
+    if names:
+        if images is None:
+            raise UserError("--draw needs --images, the folder that the images are in")
+        draw(store, images, names, out, top)
+        summary["drawn"] = str(out)
+    print(json.dumps(summary) if as_json else yaml.safe_dump(summary, sort_keys=False, allow_unicode=True).rstrip())

@@ -14,7 +14,7 @@ import numpy as np
 from mmsimt_features.detectors import DEFAULT_DETECTOR, Detector, Spec, load_detector
 from mmsimt_features.errors import UserError
 from mmsimt_features.images import open_image
-from mmsimt_features.names import file_name, find_images
+from mmsimt_features.names import locate_images
 from mmsimt_features.progress import progress_bar
 from mmsimt_features.shards import Shards
 from mmsimt_features.store import FeatureStore
@@ -41,7 +41,9 @@ def extract_features(
 
     Unreadable images raise a UserError that names them, after all the others have been written.
     """
-    files = _locate(images, names)
+    files = locate_images(images, names)
+    if not files:
+        raise UserError(f"There are no images to extract in {images}")
     shards = Shards(out)
     request = _request(detector, size, regions, precision)
     leader = team.rank == 0
@@ -63,7 +65,8 @@ def extract_features(
         cuts = (order[start : start + shard_size] for start in range(0, len(order), shard_size))
         jobs = [job for cut in cuts if (job := {name: files[name] for name in cut if name in missing})]
         header = Header(model.record, model.max_regions, model.classes, request)
-        failures = team.gather(_run(jobs[team.rank :: team.size], model, shards, header, batch_size, quiet=not leader))
+        own_jobs = jobs[team.rank :: team.size]
+        failures = team.gather(write_shards(own_jobs, model, shards, header, batch_size, quiet=not leader))
         if leader:
             shards.join(order)
     team.wait()
@@ -71,16 +74,6 @@ def extract_features(
         kept = f"The other {len(files) - len(failures):,} are in {out}. " if len(failures) < len(files) else ""
         summary = f"{len(failures):,} of {len(files):,} images could not be read. {kept}"
         raise UserError("\n".join([*failures, f"{summary}Run the command again to add the ones that you repair."]))
-
-
-def _locate(folder: Path, names: Sequence[str] | None) -> dict[str, Path]:
-    files = find_images(folder)
-    if names is not None:
-        by_file_name = {file_name(name): path for name, path in files.items()}
-        files = {name: files.get(name) or by_file_name.get(file_name(name), folder / file_name(name)) for name in names}
-    if not files:
-        raise UserError(f"There are no images to extract in {folder}")
-    return files
 
 
 def _request(detector: str, size: int | None, regions: int, precision: str | None) -> str:
@@ -101,7 +94,7 @@ def _missing(files: dict[str, Path], stores: list[FeatureStore]) -> set[str]:
     return missing
 
 
-def _run(
+def write_shards(
     jobs: list[dict[str, Path]], model: Detector, shards: Shards, header: Header, batch_size: int | None, quiet: bool
 ) -> list[str]:
     """Writes one shard for each job, and returns a message for each unreadable image."""

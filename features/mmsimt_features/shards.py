@@ -78,5 +78,8 @@ class Shards:
         with progress_bar() as progress:
             rows = progress.track(map(read, names), total=len(names), description=f"Writing {self.out.name}")
             write_store(self.out, header, len(names), rows)
-        for path in paths:
+        self.discard()
+
+    def discard(self) -> None:
+        for path in self.paths():
             path.unlink()

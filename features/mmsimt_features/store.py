@@ -12,9 +12,10 @@ import h5py
 import numpy as np
 
 from mmsimt_features.errors import UserError
-from mmsimt_features.names import file_name
+from mmsimt_features.names import file_name, image_id
 
 FORMAT_VERSION = 1
+IMPORTED = "imported:"  # begins the detector's name in a file from `features import`
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Regions:
     boxes: np.ndarray  # [regions, 4]: x1, y1, x2, y2 as fractions of the upright image
     labels: np.ndarray | None = None  # [regions], indices into the class names
     scores: np.ndarray | None = None  # [regions]
+
+    @classmethod
+    def from_grid(cls, grid: np.ndarray) -> "Regions":
+        """A region for each cell of [channels, height, width], row by row."""
+        channels, height, width = grid.shape
+        top, left = np.divmod(np.arange(height * width), width)
+        boxes = np.stack([left, top, left + 1, top + 1], 1) / [width, height, width, height]
+        return cls(grid.reshape(channels, -1).T, boxes.astype(np.float32))
 
 
 class FeatureStore:
@@ -96,8 +105,7 @@ class FeatureStore:
     def _row(self, name: str) -> int:
         if name in self._row_of:
             return self._row_of[name]
-        name = file_name(name)
-        return self._row_of.get(name, self._row_of.get(name.rpartition(".")[0], -1))  # TSV ids have no extension
+        return self._row_of.get(file_name(name), self._row_of.get(image_id(name), -1))
 
     def read(self, rows: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Features [rows, regions, width] in float16, and counts [rows]. Row -1 gives zeros and a count of 0."""

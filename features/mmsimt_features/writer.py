@@ -1,7 +1,8 @@
 """Writes a whole feature file, one image at a time."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,8 +37,7 @@ def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> 
     names: list[str] = []
     tables = {"counts": np.zeros(count, np.int32), "image_bytes": np.zeros(count, np.int64)}
     padded = np.zeros((header.max_regions, header.detector.width), np.float16)
-    # HDF5 writes through a Python file so that a full disk is an ordinary OSError.
-    with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with _creating(path) as file:
         features = file.create_dataset("features", (*shape, header.detector.width), "<f2")
         for index, row in zip(range(count), rows, strict=True):
             found = len(row.regions.features)
@@ -60,6 +60,16 @@ def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> 
             classes=json.dumps(list(header.classes)),
             request=header.request,
         )
+
+
+@contextmanager
+def _creating(path: Path) -> Iterator[h5py.File]:
+    try:
+        # HDF5 writes through a Python file so that a full disk is an ordinary OSError.
+        with replacing(path) as partial, partial.open("w+b") as stream, h5py.File(stream, "w") as file:
+            yield file
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}") from error
 
 
 def to_half(features: np.ndarray, name: str) -> np.ndarray:

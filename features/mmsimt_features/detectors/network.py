@@ -42,10 +42,8 @@ class NetworkDetector(Detector):
         """`pixels` is RGB from 0 to 255 in float32, [batch, 3, height, width], on the device."""
 
     def describe(self, spec: Spec, weights: Path, width: int, **settings: Any) -> DetectorRecord:
-        with weights.open("rb") as file:
-            identity = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
         common = {"size": self.size, "regions": self.max_regions, "precision": self.precision}
-        return DetectorRecord(str(spec), identity, common | settings, width)
+        return DetectorRecord(str(spec), file_identity(weights), common | settings, width)
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """The shorter side becomes `size`. Both are rounded to the network's stride, so that few shapes remain."""
@@ -75,7 +73,14 @@ class NetworkDetector(Detector):
                     setattr(parent, name, nn.Identity())
         for layer in layers.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
-                layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.weight.data = layer.weight.data.to(self.dtype)
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+
+
+def file_identity(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
 def fold_norm(convolution: nn.Conv2d, norm: Any) -> None:

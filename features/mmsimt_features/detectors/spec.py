@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmsimt_features.errors import UserError, unknown
+from mmsimt_features.lines import read_lines
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ DETECTORS = {
     "detectron2": Kind(
         "detectron.Detectron2", "COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml", ("weights", "proposals", "classes")
     ),
-    "faster-rcnn": Kind("faster_rcnn.FasterRcnn", "fasterrcnn_resnet50_fpn", ("weights", "proposals")),
+    "faster-rcnn": Kind("faster_rcnn.FasterRcnn", "fasterrcnn_resnet50_fpn", ("weights", "proposals", "classes")),
     "resnet": Kind("resnet.ResnetGrid", "microsoft/resnet-50"),
     "tiny": Kind("tiny.Tiny"),
 }
@@ -54,6 +55,11 @@ class Spec:
     def __str__(self) -> str:
         options = "".join(f",{key}={value}" for key, value in self.values.items())
         return f"{self.kind}:{self.model}{options}" if self.model else self.kind
+
+    def class_names(self) -> list[str]:
+        """From `classes=FILE`: a name a line. Visual Genome's list gives synonyms after commas."""
+        lines = read_lines(Path(self.values["classes"])) if "classes" in self.values else iter(())
+        return [line.partition(",")[0] for line in lines if line]
 
     def local_files(self) -> list[Path]:
         paths = [Path(value) for value in (self.model, *self.values.values()) if Path(value).is_absolute()]
