@@ -1,0 +1,3 @@
+from mmsimt.cli import main
+
+main()

@@ -1,0 +1,225 @@
+"""The `mmsimt` command. Commands import what they need themselves, so that help and config errors come at once."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from mmsimt_features import cli as features_cli
+from mmsimt_features.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from mmsimt.decoding.translator import Translator
+
+app = typer.Typer(
+    help="Multimodal simultaneous machine translation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+data_app = typer.Typer(help="Download corpora.", no_args_is_help=True)
+app.add_typer(data_app, name="data")
+app.add_typer(features_cli.app, name="features")
+
+Config = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped one: configs/demo.yaml.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in training.epochs=5.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model folder or a shipped name.")]
+Out = Annotated[Path, typer.Option(help="The folder to write to.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By default, a GPU if there is one.")]
+PolicySpec = Annotated[str | None, typer.Option(help="As in wait-k:k=3. By default, the model's own.")]
+Tokenized = Annotated[bool, typer.Option("--tokenized", help="Text in and out is lower-cased and Moses-tokenised.")]
+BatchSize = Annotated[int, typer.Option(min=1, help="Sentences decoded together. It does not change the result.")]
+Features = Annotated[Path | None, typer.Option(help="A feature file; needs --image-list.")]
+ImageList = Annotated[Path | None, typer.Option(help="One image name per sentence.")]
+Picture = Annotated[Path | None, typer.Option(help="One picture for all the sentences.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def run(config: Config, out: Out, overrides: Overrides = None, device: Device = None) -> None:
+    """Run a whole experiment: data, features, every system, scores and the report. Resumes."""
+    from mmsimt.config.loading import load_experiment
+
+    experiment = load_experiment(config, overrides or ())
+    from mmsimt.experiment.run import run
+
+    if table := run(experiment, out, device):
+        print(table)
+        logging.getLogger("mmsimt").info("Tables, plots and report.html are in %s", out / "report")
+
+
+@app.command()
+def train(
+    config: Config,
+    out: Out,
+    overrides: Overrides = None,
+    system: Annotated[str | None, typer.Option(help="By default, the first of the config.")] = None,
+    device: Device = None,
+) -> None:
+    """Train one system of a config, after any that it starts from. Resumes."""
+    from mmsimt.config.loading import load_experiment
+
+    experiment = load_experiment(config, overrides or ())
+    name = system or next(iter(experiment.systems))
+    if name not in experiment.systems:
+        raise unknown("system", name, experiment.systems)
+    from mmsimt.experiment.run import train
+
+    print(train(experiment, out, name, device))
+
+
+@app.command()
+def translate(
+    model: ModelName,
+    source: Annotated[Path | None, typer.Option("--input", help="By default, standard input.")] = None,
+    policy: PolicySpec = None,
+    form: Annotated[Literal["text", "jsonl"], typer.Option("--format", help="jsonl is SimulEval's log.")] = "text",
+    batch_size: BatchSize = 512,
+    features: Features = None,
+    image_list: ImageList = None,
+    image: Picture = None,
+    tokenized: Tokenized = False,
+    device: Device = None,
+) -> None:
+    """Translate a file, a pipe or what you type. N lines in give N lines out."""
+    translator = _load(model, device)
+    from mmsimt.evaluation.files import load_images, translate_lines
+
+    images = load_images(translator, features, image_list, image)
+    translate_lines(translator, source, policy, images, tokenized, form == "jsonl", batch_size)
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    source: Annotated[Path, typer.Option()],
+    reference: Annotated[Path, typer.Option()],
+    policy: Annotated[list[str] | None, typer.Option(help="Repeat it, or sweep: wait-k:k=1/3/5.")] = None,
+    as_json: Json = False,
+    out: Annotated[Path | None, typer.Option(help="Keep the logs here, for `mmsimt report`.")] = None,
+    batch_size: BatchSize = 512,
+    features: Features = None,
+    image_list: ImageList = None,
+    image: Picture = None,
+    tokenized: Tokenized = False,
+    device: Device = None,
+) -> None:
+    """Score quality and lag on a test set, under one policy or many."""
+    translator = _load(model, device)
+    from mmsimt.evaluation.files import evaluate_files, load_images
+
+    images = load_images(translator, features, image_list, image)
+    _print_scores(evaluate_files(translator, source, reference, policy or (), images, tokenized, batch_size, out), as_json)
+
+
+@app.command()
+def score(
+    log: Annotated[Path, typer.Argument(metavar="INSTANCES.log")], as_json: Json = False, tokenized: Tokenized = False
+) -> None:
+    """Score any system's SimulEval log."""
+    from mmsimt.evaluation.logs import read_log
+    from mmsimt.evaluation.scores import score
+
+    _print_scores([score(read_log(log), tokenized or None)], as_json)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...")],
+    out: Out,
+    baseline: Annotated[str | None, typer.Option(help="The curve that the others are tested against.")] = None,
+    lag: Annotated[float | None, typer.Option(help="The most lag that an operating point may have.")] = None,
+    published: Annotated[str | None, typer.Option(help="Add published figures: multi30k or wmt15.")] = None,
+) -> None:
+    """Write an HTML page, tables and plots that compare runs."""
+    from mmsimt.evaluation.report import write_report
+
+    print(write_report(runs, out, baseline=baseline, lag=lag, published=published))
+
+
+@app.command()
+def inspect(
+    model: ModelName,
+    source: Annotated[str, typer.Option(help="A sentence.")],
+    out: Annotated[Path, typer.Option(help="A .png or .pdf file.")],
+    target: Annotated[str | None, typer.Option(help="By default, the model's own translation.")] = None,
+    policy: PolicySpec = None,
+    zeta: Annotated[float, typer.Option(help="Of the Poisson prior.")] = 3.0,
+    image: Picture = None,
+    tokenized: Tokenized = False,
+    device: Device = None,
+) -> None:
+    """Draw a sentence's lattice."""
+    translator = _load(model, device)
+    from mmsimt.experiment.inspect import draw_lattice
+
+    draw_lattice(translator, source, target, out, policy, zeta, image, tokenized)
+
+
+@app.command()
+def export(model: ModelName, out: Out) -> None:
+    """Copy a model to a folder of its own, with float16 weights, for sharing."""
+    if out.exists() and any(out.iterdir()):
+        raise UserError(f"{out} is not empty")
+    translator = _load(model, "cpu")
+    import torch
+
+    translator.model.save(out, torch.float16)
+
+
+@data_app.command()
+def fetch(
+    corpus: Annotated[str, typer.Argument(metavar="multi30k|wmt15")],
+    out: Annotated[Path | None, typer.Option(help="By default, the user's cache folder.")] = None,
+) -> None:
+    """Download a corpus, check it, and print its folder."""
+    from mmsimt.data.downloads import fetch
+
+    print(fetch(corpus, out))
+
+
+def _load(model: str, device: str | None) -> "Translator":
+    from mmsimt.config.folders import find_model
+
+    folder = find_model(model)
+    from mmsimt.decoding.translator import Translator
+
+    return Translator.load(folder, device)
+
+
+def _print_scores(rows: list[dict], as_json: bool) -> None:
+    if as_json:
+        print(*map(json.dumps, rows), sep="\n")
+        return
+    from tabulate import tabulate
+
+    shown = ("policy", "BLEU", "BLEU_interval", "chrF", "AL", "AL_hyp", "LAAL", "DAL", "AP", "ATD", "YAAL", "CW")
+    table = [
+        {
+            key: "{:.2f} to {:.2f}".format(*row[key]) if key == "BLEU_interval" else row[key]
+            for key in (*shown, *(key for key in row if key.endswith("_CA")), "length_ratio", "empty")
+            if key in row
+        }
+        for row in rows
+    ]
+    print(tabulate(table, "keys", floatfmt=".2f", missingval="-"))
+    print(f"Lag is in {rows[0]['unit']}s. {rows[0]['signature'] or ''}")
+
+
+class _Stderr(logging.Handler):
+    """Looks standard error up at each message, so that a progress bar can keep its place below them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    logger = logging.getLogger("mmsimt")
+    logger.handlers, logger.propagate = [_Stderr()], False
+    logger.setLevel(logging.INFO)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    features_cli.run(app)

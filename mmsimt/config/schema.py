@@ -1,0 +1,229 @@
+"""Every config key, with its type and default."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import NonNegativeFloat as NonNegative
+from pydantic import NonNegativeInt as Count
+from pydantic import PositiveFloat as Positive
+from pydantic import PositiveInt as Size
+
+from mmsimt_features.errors import unknown
+
+MAX_PIECES = 1024  # per sentence, in training and in translation
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as a file name
+Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Unit = Literal["word", "piece"]
+Head = Literal["action", "agent", "units", "segmenter"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", str(key), cls.model_fields)
+        return values
+
+
+class Split(Section):
+    """Files under `data.root`, in step with each other. `{source}` and `{target}` stand for the languages."""
+
+    source: Strings
+    target: Strings
+    images: Strings = ()
+
+    @model_validator(mode="after")
+    def _files_pair_up(self) -> Self:
+        if not self.source or len(self.target) != len(self.source) or len(self.images) not in (0, len(self.source)):
+            raise ValueError("source, target and images must name the same number of files")
+        return self
+
+
+class DataConfig(Section):
+    corpus: Literal["multi30k", "wmt15", "shapes"] | None = None  # fetched or drawn when `root` is not given
+    root: Path | None = None
+    source: Name
+    target: Name
+    train: Split
+    valid: Split
+    test: Split | None = None
+    tokenized: bool = False  # the files are lower-cased and Moses-tokenised, and the model does the same to raw input
+    cased: str | None = None  # ordinary target text, from which a tokenized model learns to restore capitals
+    vocabulary: Annotated[int, Field(ge=32, le=65535)] = 6000
+    joint_vocabulary: bool = True
+    unit: Unit = "word"
+    max_pieces: Annotated[int, Field(ge=1, le=MAX_PIECES)] = 256  # longer training pairs are dropped
+    max_ratio: Annotated[float, Field(ge=1)] = 9.0  # so are those whose word counts differ by more than this
+    only_with_images: bool = False  # keep, in every split, only the sentences whose image is in the feature file
+    mask_words: Strings = ()  # hidden from the model, to probe what the image adds
+    mask_last: Count = 0  # so are this many words at the end of each source sentence
+
+    def path(self, name: str) -> Path:
+        return (self.root or Path()).expanduser() / self.relative(name)
+
+    def relative(self, name: str) -> str:
+        return name.replace("{source}", self.source).replace("{target}", self.target)
+
+
+class FeaturesConfig(Section):
+    file: Path | None = None  # a finished feature file, or else
+    images: Path | None = None  # a folder of pictures to extract from
+    detector: str | None = None
+    size: Size | None = None
+    regions: Size = 36
+
+
+class ModelConfig(Section):
+    architecture: Literal["transformer", "gru"] = "transformer"
+    width: Size = 192
+    feed_forward: Size = 384
+    heads: Size = 4
+    encoder_layers: Size = 3
+    target_layers: Size = 2
+    joiner_layers: Size = 3
+    embedding: Size = 200  # GRU only
+    dropout: Share = 0.2
+    word_dropout: Share = 0.0
+    fusion: Literal["none", "concat", "attention", "encoder"] = "none"
+    image_dropout: Share = 0.0  # above 0, the image is optional
+    action_head: Literal["confidence", "linear"] = "confidence"
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError("width must be even and a multiple of heads")
+        if self.fusion == ("concat" if self.architecture == "gru" else "encoder"):
+            raise ValueError(f"the {self.architecture} has no {self.fusion!r} fusion; use 'attention'")
+        return self
+
+    @property
+    def needs_image(self) -> bool:
+        return self.fusion != "none" and self.image_dropout == 0
+
+
+class LatticeConfig(Section):
+    prior: Literal["poisson", "none"] = "poisson"
+    rate: Positive = 3.0
+    zeta: float = 3.0
+    lag_cost: NonNegative = 0.0  # nats per source word above the diagonal
+    top_k: Size | None = None
+    band: Size | None = None  # cells scored per row; None scores all
+    band_lead: float = -2.0  # where the band starts, in words from the diagonal
+    frozen: bool = True
+    noisy: bool = False  # score a frozen backbone with dropout on, which makes training text look unseen
+    gradient: Literal["sampled", "exact"] = "sampled"  # for the backbone, when it is not frozen
+    rehearsal: Share = 0.25  # of sentences, which give the sampled gradient a multi-path instead
+
+
+class RewardConfig(Section):
+    """Gu et al. (2017)."""
+
+    alpha: NonNegative = 0.025
+    beta: NonNegative = 1.0
+    target_wait: Count = 2
+    target_proportion: Share = 0.3
+    samples: Annotated[int, Field(ge=2)] = 5
+    entropy: NonNegative = 0.001
+
+
+class BackTranslation(Section):
+    model: str  # a system of this config, or any MODEL
+    text: Strings  # target-language files under `data.root`
+
+
+class TrainingConfig(Section):
+    objective: Literal["multi-path", "wait-k", "consecutive", "lattice", "rl", "meaningful-unit", "segmenter"] = (
+        "multi-path"
+    )
+    k: Size = 3
+    max_k: Size = 7
+    full_share: Share = 0.25  # of multi-path sentences, read whole
+    lattice: LatticeConfig = LatticeConfig()
+    reward: RewardConfig = RewardConfig()
+    teacher: str | None = None  # its translations of the training text are added to the references
+    back_translation: BackTranslation | None = None
+    pairs: Size | None = None  # train on a random sample of this size
+    epochs: Size = 20
+    batch_tokens: Size = 2000
+    batch_sentences: Size | None = None
+    accumulate: Size = 1  # batches per update and process
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: Positive = 4e-3
+    weight_decay: NonNegative = 0.1
+    warmup: Count = 150
+    schedule: Literal["linear", "inverse-sqrt", "plateau", "constant"] = "linear"
+    clip: Positive = 1.0
+    label_smoothing: Share = 0.1
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    validate_every: Size = 1  # epochs
+    max_lag: Positive | None = None  # a checkpoint that lags more is worse than any that does not
+    keep: Literal["best", "last"] = "best"
+    patience: Size | None = None  # stop after this many validations without a better one
+    average: Size = 1  # validate and keep the mean of the weights at the last N validations
+    checkpoint_minutes: NonNegative = 5.0
+    tensorboard: bool = False
+
+
+class System(Section):
+    """One trained model and the curves that are scored with it."""
+
+    data: DataConfig
+    features: FeaturesConfig = FeaturesConfig()
+    model: ModelConfig = ModelConfig()
+    training: TrainingConfig = TrainingConfig()
+    init: str | None = None  # start from another system of this config, or from any MODEL
+    policy: str | None = None  # the model's default; None follows the objective
+    curves: dict[str, Strings] | None = None  # label -> policy specs; None scores the default policy
+    image_ablation: bool = False  # also score with shuffled images, and with none where the model allows
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        objective = self.training.objective
+        if objective == "lattice" and self.model.architecture != "transformer":
+            raise ValueError("the lattice objective needs model.architecture: transformer")
+        if self.trains_only_a_head and self.init is None:
+            raise ValueError(f"the {objective} objective leaves the translator as it is, so it needs init")
+        if self.uses_features and self.data.corpus != "shapes":
+            if self.features.file is None and self.features.images is None:
+                raise ValueError("needs images: set features.images=FOLDER or features.file=FILE.h5")
+            splits = (self.data.train, self.data.valid, self.data.test)
+            if not all(split.images for split in splits if split):
+                raise ValueError("needs an image list for every split: set data.train.images and its siblings")
+        return self
+
+    @property
+    def trains_only_a_head(self) -> bool:
+        if self.training.objective == "lattice":
+            return self.training.lattice.frozen
+        return self.training.objective in ("rl", "meaningful-unit", "segmenter")
+
+    @property
+    def uses_features(self) -> bool:
+        return self.model.fusion != "none" or self.data.only_with_images
+
+    @property
+    def parents(self) -> list[str]:
+        """The models that must exist before this one is trained."""
+        reverse = self.training.back_translation
+        return [name for name in (self.init, self.training.teacher, reverse and reverse.model) if name]
+
+
+class ReportConfig(Section):
+    baseline: str | None = None
+    lag: Positive | None = None
+    published: Literal["multi30k", "wmt15"] | None = None
+
+
+class Experiment(Section):
+    seed: Count = 1
+    repeats: Size = 1  # runs with the seeds seed, seed + 1, ...
+    systems: dict[Name, System]
+    report: ReportConfig = ReportConfig()

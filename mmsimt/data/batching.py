@@ -1,0 +1,99 @@
+"""Token-budget batches of similar length, with their images."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmsimt.config.schema import Unit
+from mmsimt.data.corpus import Corpus, Vocabularies
+from mmsimt.data.subwords import END, PAD, Vocabulary
+from mmsimt_features.store import FeatureStore
+
+
+class Batch(NamedTuple):
+    """A unit is what one read takes: a word or a piece."""
+
+    pairs: tuple[int, ...]  # places in the corpus
+    source: Tensor  # [batch, source pieces]
+    source_lengths: Tensor  # [batch], in units
+    visible: Tensor  # [batch, source units]: pieces seen after each read; END arrives with the last unit
+    target: Tensor  # [batch, target pieces]
+    target_lengths: Tensor  # [batch], in pieces, with END
+    written: Tensor  # [batch, target pieces]: complete target units before each piece
+    real: Tensor  # flat places of the target that are not padding
+    regions: Tensor | None  # [batch, regions, feature width]
+    region_counts: Tensor | None
+
+    @property
+    def previous(self) -> Tensor:
+        return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=END)
+
+    def to(self, device: torch.device) -> "Batch":
+        if device.type == "cpu":
+            return self
+        return Batch._make(
+            field.pin_memory().to(device, non_blocking=True) if isinstance(field, Tensor) else field for field in self
+        )
+
+
+@dataclass
+class Dataset:
+    corpus: Corpus
+    vocabularies: Vocabularies
+    unit: Unit
+    pairs: np.ndarray  # the places in the corpus to train on
+    features: FeatureStore | None = None
+    image_rows: np.ndarray | None = None  # per pair of the corpus; -1 where there is no image
+
+    def plan(self, tokens: int, sentences: int | None, random: np.random.Generator) -> list[np.ndarray]:
+        """An epoch's batches, each of at most `tokens` padded pieces a side (or of one pair)."""
+        pairs = random.permutation(self.pairs)
+        source, target = self.corpus.source.lengths[pairs], self.corpus.target.lengths[pairs]
+        # Bands of target length, each sorted by source length; every other one runs backwards so that their ends meet.
+        ratio = 1 + min(0.2, 1.5 * (tokens / target.sum()) ** 0.5)
+        band = np.unique((np.log(np.arange(1, target.max() + 1)) / np.log(ratio)).astype(int), return_inverse=True)[1]
+        band = band.astype(np.int32)[target - 1]
+        order = np.argsort(band * 2**12 + np.where(band % 2, -source, source), kind="stable")
+        pairs, sizes = pairs[order], np.maximum(source, target)[order]
+        batches = []
+        start = 0
+        while start < len(pairs):
+            longest = np.maximum.accumulate(sizes[start : start + min(tokens // sizes[start], sentences or tokens)])
+            count = max(1, int((longest * np.arange(1, len(longest) + 1) <= tokens).sum()))
+            batches.append(pairs[start : start + count])
+            start += count
+        return batches
+
+    def target_pieces(self, pairs: np.ndarray) -> int:
+        return int(self.corpus.target.lengths[pairs].sum())
+
+    def batch(self, pairs: np.ndarray) -> Batch:
+        source, target = self.corpus.source.padded(pairs), self.corpus.target.padded(pairs)
+        source_ends = self._ends_unit(source, self.vocabularies.source)
+        target_ends = self._ends_unit(target, self.vocabularies.target)
+        source_lengths = source_ends.sum(1)
+        visible = np.repeat((source != PAD).sum(1, keepdims=True), source_lengths.max(), axis=1)
+        units = source_ends.cumsum(1)
+        rows, places = np.nonzero(source_ends & (units < source_lengths[:, None]))
+        visible[rows, units[rows, places] - 1] = places + 1
+        regions = counts = None
+        if self.features is not None and self.image_rows is not None:
+            regions, counts = map(torch.from_numpy, self.features.read(self.image_rows[pairs]))
+        return Batch(
+            pairs=tuple(pairs.tolist()),
+            source=torch.from_numpy(source),
+            source_lengths=torch.from_numpy(source_lengths),
+            visible=torch.from_numpy(visible),
+            target=torch.from_numpy(target),
+            target_lengths=torch.from_numpy((target != PAD).sum(1)),
+            written=torch.from_numpy(target_ends.cumsum(1) - target_ends),
+            real=torch.from_numpy(np.flatnonzero(target != PAD)),
+            regions=regions,
+            region_counts=counts,
+        )
+
+    def _ends_unit(self, pieces: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+        return vocabulary.ends_word[pieces] if self.unit == "word" else (pieces != PAD) & (pieces != END)

@@ -1,0 +1,124 @@
+"""The recurrent models of Caglayan et al. (2020): text only, DEC-OD and DEC-OC (`attention`), and ENC-OD (`encoder`)."""
+
+import torch
+from torch import Tensor, nn
+
+from mmsimt.config.schema import ModelConfig
+from mmsimt.models.cache import Window
+from mmsimt.models.layers import Dropout, attend, prefix_mask
+from mmsimt.models.network import Memory, Network
+
+
+class MlpAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.keys = nn.Linear(width, width, bias=False)
+        self.values = nn.Linear(width, width, bias=False)
+        self.query = nn.Linear(width, width, bias=False)
+        self.score = nn.Linear(width, 1, bias=False)
+
+    def index(self, states: Tensor) -> Memory:
+        return {"keys": self.keys(states), "values": self.values(states)}
+
+    def forward(self, query: Tensor, memory: Memory, mask: Tensor) -> Tensor:
+        """`query` is [batch, 1, width] and `mask` [batch, 1, keys]."""
+        scores = self.score((memory["keys"] + self.query(query)).tanh_()).mT
+        return scores.masked_fill(~mask, -torch.inf).softmax(-1) @ memory["values"]
+
+
+class GruCell(nn.Module):
+    """`nn.GRUCell` with the input's projection apart, so that it is computed for all steps at once."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(inputs, 3 * width)
+        self.recur = nn.Linear(width, 3 * width)
+
+    def forward(self, projected: Tensor, hidden: Tensor) -> Tensor:
+        sizes = [2 * hidden.shape[-1], hidden.shape[-1]]
+        input_gates, input_new = projected.split(sizes, -1)
+        hidden_gates, hidden_new = self.recur(hidden).split(sizes, -1)
+        reset, keep = (input_gates + hidden_gates).sigmoid().chunk(2, -1)
+        return torch.lerp(torch.addcmul(input_new, reset, hidden_new).tanh(), hidden, keep)
+
+
+class ConditionalGru(Network):
+    """S(i,j) is the second decoder GRU's state. It feeds the next step, so it depends on the read path."""
+
+    def __init__(self, config: ModelConfig, pieces: tuple[int, int], joint: bool, feature_width: int) -> None:
+        super().__init__(config, config.embedding, pieces, joint)
+        width, embedding = config.width, config.embedding
+        self.embedding_dropout = Dropout(embedding, config.dropout)
+        self.dropout = Dropout(width, config.dropout)
+        self.encoder = nn.ModuleList(
+            GruCell(width if depth else embedding, width) for depth in range(config.encoder_layers)
+        )
+        self.encoder_norm = nn.LayerNorm(width)
+        self.first = GruCell(embedding, width)
+        self.text_attention = MlpAttention(width)
+        self.second = GruCell(width, width)
+        self.output = nn.Linear(width, embedding)
+        if config.fusion != "none":
+            self.region_projection = nn.Sequential(nn.Linear(feature_width, width), nn.Tanh(), nn.LayerNorm(width))
+            self.absent_image = nn.Parameter(torch.zeros(width))
+        if config.fusion == "attention":
+            self.image_attention = MlpAttention(width)
+        if config.fusion == "encoder":
+            self.image_query = nn.Linear(width, width, bias=False)
+            self.image_keys_values = nn.Linear(width, 2 * width, bias=False)
+            self.image_output = nn.Linear(width, width, bias=False)
+            self.fused_norm = nn.LayerNorm(width)
+
+    def project_regions(self, regions: Tensor) -> Tensor:
+        return self.dropout(self.region_projection(regions))
+
+    def index_regions(self, regions: Tensor) -> Memory:
+        if self.config.fusion == "encoder":
+            return {"keys_values": self.image_keys_values(regions)}
+        return self.image_attention.index(regions)
+
+    def encode(self, source: Tensor, image: Memory, window: Window | None = None) -> Memory:
+        states = self.embedding_dropout(self.embed_source(source))
+        for depth, cell in enumerate(self.encoder):
+            states = self._recur(cell, states, window, f"layer{depth}")  # type: ignore[arg-type]
+        states = self.dropout(self.encoder_norm(states))
+        if self.config.fusion == "encoder":
+            seen = attend(self.image_query(states), image["keys_values"], 1, image["mask"].mT)
+            states = self.fused_norm(states + self.image_output(seen))
+        return self.text_attention.index(states)
+
+    def query(self, previous: Tensor, states: Tensor | None, window: Window | None = None) -> Tensor:
+        projected = self.first.project(self.target_embedding(previous))
+        return self.first(projected, self._start(projected) if states is None else states)
+
+    def join(self, memory: Memory, image: Memory, query: Tensor, visible: Tensor) -> Tensor:
+        context = self.text_attention(query, memory, prefix_mask(visible, memory["keys"].shape[1]))
+        if self.config.fusion == "attention":
+            context = context + self.image_attention(query, image, image["mask"].mT)
+        return self.second(self.second.project(context), query)
+
+    def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
+        projected = self.first.project(self.target_embedding(previous))
+        states = [self._start(projected)]
+        for step, seen in zip(projected.split(1, dim=1), visible.split(1, dim=1), strict=True):
+            states.append(self.join(memory, image, self.first(step, states[-1]), seen))
+        return torch.cat(states[1:], dim=1)
+
+    def readout(self, states: Tensor) -> Tensor:
+        return self.embedding_dropout(self.output(states).tanh())
+
+    def _start(self, like: Tensor) -> Tensor:
+        return like.new_zeros(len(like), 1, self.config.width)
+
+    def _recur(self, cell: GruCell, inputs: Tensor, window: Window | None, name: str) -> Tensor:
+        projected = cell.project(inputs)
+        states = [self._start(projected)]
+        if window and name in window.cache:
+            first = window.positions[:, 0]
+            states[0] = (window.cache.at(name, window.rows, (first - 1).clamp(min=0)) * (first > 0)[:, None])[:, None]
+        for step in projected.split(1, dim=1):
+            states.append(cell(step, states[-1]))
+        outputs = torch.cat(states[1:], dim=1)
+        if window:
+            window.write(name, outputs)
+        return outputs

@@ -1,0 +1,99 @@
+"""Building blocks of the networks."""
+
+import functools
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mmsimt.models.cache import Window
+
+MASK_POOL = 2048
+
+
+@functools.cache
+def _mask_pool(width: int, rate: float) -> Tensor:
+    return torch.rand(MASK_POOL, width, generator=torch.Generator().manual_seed(width)).ge(rate).bfloat16()
+
+
+class Dropout(nn.Module):
+    """On a CPU, fresh masks would take a third of a training step, so each vector draws one from a pool."""
+
+    pool: Tensor
+
+    def __init__(self, width: int, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.register_buffer("pool", _mask_pool(width, rate), persistent=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or self.rate == 0:
+            return values
+        if not values.is_cpu:
+            return F.dropout(values, self.rate)
+        return values * F.embedding(torch.randint(MASK_POOL, values.shape[:-1]), self.pool) * (1 / (1 - self.rate))
+
+
+class Embedding(nn.Module):
+    def __init__(self, pieces: int, width: int, word_dropout: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(pieces, width) * width**-0.5)
+        self.word_dropout = word_dropout
+
+    def forward(self, pieces: Tensor) -> Tensor:
+        vectors = F.embedding(pieces, self.weight) * math.sqrt(self.weight.shape[1])
+        if self.training and self.word_dropout:
+            vectors = vectors * (torch.rand(*pieces.shape, 1, device=pieces.device) >= self.word_dropout)
+        return vectors
+
+
+def sinusoids(length: int, width: int) -> Tensor:
+    angles = torch.arange(length)[:, None] * torch.logspace(0, -4, width // 2)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) -> Tensor:
+    """Multi-head attention. `mask` is [batch, queries or 1, keys], True where a key is seen; None is causal."""
+    query = query.unflatten(-1, (heads, -1)).transpose(1, 2)
+    keys, values = keys_values.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
+    context = F.scaled_dot_product_attention(
+        query, keys, values, attn_mask=None if mask is None else mask[:, None], is_causal=mask is None
+    )
+    return context.transpose(1, 2).flatten(2)
+
+
+def prefix_mask(visible: Tensor, length: int) -> Tensor:
+    """[..., length]: True at the first `visible` places."""
+    return torch.arange(length, device=visible.device) < visible[..., None]
+
+
+class Layer(nn.Module):
+    """Pre-norm attention and feed-forward. It attends to its own past unless it is given keys and values."""
+
+    def __init__(self, width: int, feed_forward: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width, bias=False)
+        self.keys_values = nn.Linear(width, 2 * width, bias=False)
+        self.output = nn.Linear(width, width, bias=False)
+        self.feed_forward_norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, feed_forward, bias=False)
+        self.contract = nn.Linear(feed_forward, width, bias=False)
+        self.dropout = Dropout(width, dropout)
+
+    def forward(
+        self,
+        states: Tensor,
+        mask: Tensor | None,
+        keys_values: Tensor | None = None,
+        window: Window | None = None,
+        name: str = "",
+    ) -> Tensor:
+        normed = self.attention_norm(states)
+        if keys_values is None:
+            own = self.keys_values(normed)
+            keys_values = window.extend(name, own) if window else own
+        states = states + self.dropout(self.output(attend(self.query(normed), keys_values, self.heads, mask)))
+        return states + self.dropout(self.contract(F.relu(self.expand(self.feed_forward_norm(states)))))

@@ -1,0 +1,83 @@
+"""The causal Transformer: a source tower, a target tower that never sees the source, and a joiner per cell."""
+
+import torch
+from torch import Tensor, nn
+
+from mmsimt.config.schema import MAX_PIECES, ModelConfig
+from mmsimt.models.cache import Window
+from mmsimt.models.layers import Dropout, Layer, attend, prefix_mask, sinusoids
+from mmsimt.models.network import Memory, Network
+
+
+class Transformer(Network):
+    """A state does not depend on the path that led to it, so `join` can score any cell of the lattice."""
+
+    positions: Tensor
+
+    def __init__(self, config: ModelConfig, pieces: tuple[int, int], joint: bool, feature_width: int) -> None:
+        super().__init__(config, config.width, pieces, joint)
+        width = config.width
+
+        def stack(layers: int) -> nn.ModuleList:
+            return nn.ModuleList(Layer(width, config.feed_forward, config.heads, config.dropout) for _ in range(layers))
+
+        self.register_buffer("positions", sinusoids(2 * MAX_PIECES + 2, width), persistent=False)
+        self.dropout = Dropout(width, config.dropout)
+        self.encoder = stack(config.encoder_layers)
+        self.encoder_norm = nn.LayerNorm(width)
+        self.newest = nn.Linear(width, width, bias=False)
+        self.tower = stack(config.target_layers)
+        self.joiner = stack(config.joiner_layers)
+        self.norm = nn.LayerNorm(width)
+        if config.fusion != "none":
+            self.region_projection = nn.Sequential(nn.LayerNorm(feature_width), nn.Linear(feature_width, width))
+            self.absent_image = nn.Parameter(torch.zeros(width))
+            self.image_output = nn.Linear(width, width, bias=False)
+            nn.init.zeros_(self.image_output.weight)  # training starts from the text-only model
+        if config.fusion == "attention":
+            self.image_query = nn.Linear(width, width, bias=False)
+            self.image_keys_values = nn.Linear(width, 2 * width, bias=False)
+
+    def project_regions(self, regions: Tensor) -> Tensor:
+        return self.dropout(self.region_projection(regions))
+
+    def index_regions(self, regions: Tensor) -> Memory:
+        if self.config.fusion == "concat":
+            return {"share": self.image_output(regions)}
+        return {"keys_values": self.image_keys_values(regions)}
+
+    def encode(self, source: Tensor, image: Memory, window: Window | None = None) -> Memory:
+        states = self.encoder_norm(self._run(self.encoder, self.embed_source(source), window))
+        memory = {f"joiner{depth}": layer.keys_values(states) for depth, layer in enumerate(self.joiner)}  # type: ignore[operator]
+        return memory | {"newest": self.newest(states)}
+
+    def query(self, previous: Tensor, states: Tensor | None = None, window: Window | None = None) -> Tensor:
+        return self._run(self.tower, self.target_embedding(previous), window)
+
+    def join(self, memory: Memory, image: Memory, query: Tensor, visible: Tensor) -> Tensor:
+        newest = memory["newest"]
+        mask = prefix_mask(visible, newest.shape[1])
+        states = query + newest.gather(1, (visible - 1)[..., None].expand_as(query))
+        for depth, layer in enumerate(self.joiner):
+            states = layer(states, mask, memory[f"joiner{depth}"])
+        states = self.norm(states)
+        # S is the concatenation [text; image] under the linear map [I, image_output], which is a sum.
+        if self.config.fusion == "concat":
+            return states + image["share"]
+        if self.config.fusion == "attention":
+            seen = attend(self.image_query(states), image["keys_values"], self.config.heads, image["mask"].mT)
+            return states + self.image_output(seen)
+        return states
+
+    def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
+        return self.join(memory, image, self.query(previous), visible)
+
+    def _run(self, layers: nn.ModuleList, embedded: Tensor, window: Window | None) -> Tensor:
+        states = embedded + (self.positions[window.positions] if window else self.positions[: embedded.shape[1]])
+        if states.is_cpu and torch.is_autocast_enabled("cpu"):
+            states = states.bfloat16()  # a CPU step is bound by memory traffic, which this halves
+        states = self.dropout(states)
+        mask = prefix_mask(window.positions + 1, window.length) if window else None
+        for depth, layer in enumerate(layers):
+            states = layer(states, mask, window=window, name=f"layer{depth}")
+        return states

@@ -1,0 +1,142 @@
+"""GSiMT's objective: the likelihood of the target, summed over all read/write paths."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmsimt.config.schema import LatticeConfig, TrainingConfig
+from mmsimt.data.batching import Batch
+from mmsimt.decoding.model import Model
+from mmsimt.lattice import band, log_likelihood, poisson_log_prior, posteriors, word_scores
+from mmsimt.models.heads import add_head
+from mmsimt.models.network import Memory, Network
+from mmsimt.training.paths import Objective, draw_multi_path_k, wait_k_reads
+
+CELLS_AT_ONCE = {"cpu": 4096, "cuda": 262_144}  # bounds the joiner's activations; on a CPU they stay in its cache
+KEPT_BYTES = 4 << 30  # of a frozen backbone's scores, which never change
+
+
+class Cells(NamedTuple):
+    """The scored cells of a batch, packed, so that padding costs nothing."""
+
+    places: Tensor  # in the flattened [batch, target, source] lattice
+    states: Tensor
+    log_probs: Tensor  # of the target piece
+    best: Tensor  # [cells, 2]
+    lag: Tensor
+
+
+class Towers(NamedTuple):
+    """All that does not depend on the cell."""
+
+    memory: Memory
+    image: Memory
+    query: Tensor
+
+
+def run_towers(network: Network, batch: Batch) -> Towers:
+    image = network.see(batch.regions, batch.region_counts)
+    return Towers(network.encode(batch.source, image), image, network.query(batch.previous, None))
+
+
+def score_cells(network: Network, towers: Towers, batch: Batch, config: LatticeConfig) -> Cells:
+    (sentences, n), m = batch.target.shape, batch.visible.shape[1]
+    device = batch.target.device
+    if config.band and config.band < m:
+        columns = band(batch.source_lengths, batch.target_lengths, n, config.band, config.band_lead)
+    else:
+        columns = torch.arange(m, device=device).expand(sentences, n, m)
+    rows = torch.arange(sentences * n, device=device).view(sentences, n, 1)
+    real = (columns < batch.source_lengths[:, None, None]) & (rows % n < batch.target_lengths[:, None, None])
+    stride = max(1, CELLS_AT_ONCE.get(device.type, 4096) // (sentences * n))
+    places, states = [], []
+    for part, wanted in zip(columns.split(stride, dim=2), real.split(stride, dim=2), strict=True):
+        query = towers.query.repeat_interleave(part.shape[2], dim=1)
+        joined = network.join(towers.memory, towers.image, query, batch.visible.gather(1, part.flatten(1)))
+        kept = wanted.flatten().nonzero()[:, 0]
+        states.append(joined.flatten(0, 1).index_select(0, kept))
+        places.append((rows * m + part).flatten()[kept])
+    packed, place = torch.cat(states), torch.cat(places)
+    scores = word_scores(packed, network.target_embedding.weight, batch.target.flatten()[place // m])
+    return Cells(place, packed, scores.log_probs, scores.best, place % m + 1 - batch.written.flatten()[place // m])
+
+
+def spread(values: Tensor, cells: Cells, batch: Batch) -> Tensor:
+    """[batch, target, source]. A cell that was not scored is never written at, and is read through for free."""
+    shape = (*batch.target.shape, batch.visible.shape[1])
+    empty = torch.full(shape, -torch.inf, device=values.device, dtype=torch.promote_types(values.dtype, torch.float32))
+    return empty.flatten().index_copy(0, cells.places, values.to(empty.dtype)).view(shape)
+
+
+def log_prior(batch: Batch, config: LatticeConfig) -> Tensor:
+    n, m = batch.target.shape[1], batch.visible.shape[1]
+    source, target = batch.source_lengths, batch.target_lengths
+    diagonal = torch.arange(1, n + 1, device=source.device) * (source / target)[:, None]
+    prior = -config.lag_cost * (torch.arange(1, m + 1, device=source.device) - diagonal[..., None]).clamp(min=0)
+    if config.prior == "poisson":
+        prior = prior + poisson_log_prior(source, target, config.rate, config.zeta, shape=(n, m))
+    return prior
+
+
+class LatticeObjective(Objective):
+    default_policy = "gsimt"
+
+    def __init__(self, model: Model, config: TrainingConfig) -> None:
+        super().__init__(model, config)
+        add_head(self.network, "action")
+        self.lattice = config.lattice
+        self.fixed_batches = self.lattice.frozen
+        if self.lattice.frozen:
+            self.train_only("action")
+        self._kept: dict[tuple[int, ...], Cells] = {}
+        self._kept_bytes = 0
+
+    def forward(self, batch: Batch) -> Tensor:
+        if self.lattice.frozen:
+            return self._loss(self._frozen_cells(batch), batch)[0]
+        towers = run_towers(self.network, batch)
+        if self.lattice.gradient == "exact":
+            return self._loss(score_cells(self.network, towers, batch, self.lattice), batch)[0]
+        return self._sampled(towers, batch)
+
+    def _loss(self, cells: Cells, batch: Batch) -> tuple[Tensor, tuple]:
+        write_logits = self.network.heads["action"](cells.states, cells.best, cells.lag)
+        lattice = (
+            spread(cells.log_probs, cells, batch),
+            spread(write_logits, cells, batch),
+            batch.source_lengths,
+            batch.target_lengths,
+            log_prior(batch, self.lattice),
+            self.lattice.top_k,
+        )
+        return -log_likelihood(*lattice).sum(), lattice
+
+    def _sampled(self, towers: Towers, batch: Batch) -> Tensor:
+        """The action head gets its exact gradient. The backbone gets that of one cell per row, drawn from the
+        posterior, which is unbiased for the word scores.
+        """
+        self.network.eval()
+        with torch.no_grad():
+            cells = score_cells(self.network, towers, batch, self.lattice)
+        self.network.train()
+        loss, lattice = self._loss(cells, batch)
+        with torch.no_grad():
+            posterior = posteriors(*lattice)
+            drawn = (posterior / torch.empty_like(posterior).exponential_()).argmax(2)
+            # Cells that the posterior never visits would be forgotten, so some sentences follow a multi-path instead.
+            rehearse = torch.rand(len(drawn), 1, device=drawn.device) < self.lattice.rehearsal
+            drawn = torch.where(rehearse, wait_k_reads(batch, draw_multi_path_k(batch, self.config)) - 1, drawn)
+        words = self.nll(self.network.join(*towers, batch.visible.gather(1, drawn)), batch)
+        return loss + (words - words.detach())
+
+    @torch.no_grad()
+    def _frozen_cells(self, batch: Batch) -> Cells:
+        if batch.pairs in self._kept:
+            return self._kept[batch.pairs]
+        self.network.train(self.lattice.noisy)
+        cells = score_cells(self.network, run_towers(self.network, batch), batch, self.lattice)
+        self._kept_bytes += sum(tensor.nbytes for tensor in cells)
+        if self._kept_bytes <= KEPT_BYTES:
+            self._kept[batch.pairs] = cells
+        return cells

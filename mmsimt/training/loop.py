@@ -1,0 +1,193 @@
+"""The one training loop."""
+
+import copy
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from mmsimt.data.batching import Batch, Dataset
+from mmsimt.decoding.model import Model
+from mmsimt.decoding.translator import Translator
+from mmsimt.evaluation.scores import bleu_and_lag
+from mmsimt.evaluation.testset import TestSet
+from mmsimt.training.optimizer import PLATEAU, learning_rate, make_optimizers
+from mmsimt.training.paths import Objective
+from mmsimt.training.processes import Team, deferred_signals
+from mmsimt.training.progress import MetricsLog, Progress, load_checkpoint, plot_history, save_checkpoint
+from mmsimt_features.devices import fast_half
+from mmsimt_features.errors import UserError
+from mmsimt_features.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT = "checkpoint.pt"
+LOG_EVERY = 50  # updates
+PREFETCH = 3  # updates
+MAX_SKIPPED = 10  # updates in a row with a loss or gradient that is not finite
+
+
+class Trainer:
+    """Every random draw is seeded by the batch that it serves. So a resumed run, or one on more processes with the
+    same batches per update, repeats it.
+    """
+
+    def __init__(self, model: Model, objective: Objective, dataset: Dataset, team: Team, seed: int) -> None:
+        self.model, self.objective, self.dataset, self.team, self.seed = model, objective, dataset, team, seed
+        self.config = config = objective.config
+        self.optimizers = make_optimizers(objective, config)
+        self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
+        self.half = fast_half(team.device) if config.precision == "auto" else config.precision == "bfloat16"
+        self.shared = DistributedDataParallel(objective, broadcast_buffers=False) if team.size > 1 else None
+        self.progress = Progress()
+        self.metrics: MetricsLog | None = None
+        self._skipped = 0
+
+    def fit(self, validation: TestSet, folder: Path) -> None:
+        """Trains, or resumes, and leaves the best model in `folder`."""
+        parts = [self.model.network, *self.optimizers]
+        if (folder / CHECKPOINT).exists():
+            self.progress = load_checkpoint(folder / CHECKPOINT, parts)
+            log.info("Resuming at update %d", self.progress.step)
+        progress, config = self.progress, self.config
+        if self.team.leads:
+            self.metrics = MetricsLog(folder, progress, config.tensorboard)
+        saved = time.monotonic()
+        with deferred_signals() as signals, progress_bar(disable=not self.team.leads) as bar:
+            task = bar.add_task(folder.name)
+            while progress.epoch < config.epochs and progress.stale < (config.patience or math.inf):
+                plan = self.plan(progress.epoch)
+                for _ in self.run_epoch(plan):
+                    done = progress.epoch * len(plan) + progress.batches
+                    bar.update(task, completed=done, total=config.epochs * len(plan))
+                    due = time.monotonic() - saved >= 60 * config.checkpoint_minutes
+                    stop, due = self.team.total(torch.tensor([len(signals), due], device=self.team.device))
+                    if stop or due:
+                        self._checkpoint(folder, parts)
+                        saved = time.monotonic()
+                    if stop:
+                        log.info("Stopped at update %d. The same command resumes.", progress.step)
+                        raise SystemExit(128 + (signals[0] if signals else 15))
+                progress.epoch, progress.batches = progress.epoch + 1, 0
+                if progress.epoch % config.validate_every == 0 or progress.epoch == config.epochs:
+                    self._validate(validation, folder)
+                    self._checkpoint(folder, parts)
+        if self.team.leads:
+            plot_history(progress.history, folder / "training.png")
+
+    def plan(self, epoch: int) -> list[np.ndarray]:
+        random = np.random.default_rng([self.seed, 0 if self.objective.fixed_batches else epoch])
+        plan = self.dataset.plan(self.config.batch_tokens, self.config.batch_sentences, random)
+        return [plan[place] for place in np.random.default_rng([self.seed, epoch, 1]).permutation(len(plan))]
+
+    def run_epoch(self, plan: list[np.ndarray]) -> Iterator[None]:
+        """Goes on from where `progress` stands, and yields after each update."""
+        progress = self.progress
+        self.objective.train()
+        stride = self.config.accumulate * self.team.size
+        updates = [plan[start : start + stride] for start in range(progress.batches, len(plan), stride)]
+        clock = time.monotonic()
+        for everyones, own in zip(updates, self._prefetch(updates), strict=True):
+            done = (progress.epoch + progress.batches / len(plan)) / self.config.epochs
+            rate = learning_rate(self.config, progress.step + 1, done, progress.halvings)
+            self.update(own, sum(map(self.dataset.target_pieces, everyones)), rate, idle=len(everyones) <= self.team.rank)
+            progress.step += 1
+            progress.batches += len(everyones)
+            progress.seconds += time.monotonic() - clock
+            clock = time.monotonic()
+            if progress.pieces and (progress.step % LOG_EVERY == 0 or progress.batches == len(plan)):
+                self._record(loss=progress.loss / progress.pieces, learning_rate=rate)
+                progress.loss = progress.pieces = 0
+            yield
+
+    def update(self, batches: list[Batch], pieces: int, rate: float, idle: bool = False) -> None:
+        """`pieces` counts the target pieces of all processes. An idle process has a batch only to keep in step."""
+        losses = []
+        for batch in batches:
+            epoch = 0 if self.objective.fixed_batches else self.progress.epoch
+            torch.manual_seed(hash((self.seed, epoch, batch.pairs[0])))
+            with self.shared.no_sync() if self.shared and batch is not batches[-1] else nullcontext():
+                with torch.autocast(self.team.device.type, torch.bfloat16, self.half):
+                    loss = (self.shared or self.objective)(batch) * (not idle)
+                (loss * (self.team.size / pieces)).backward()  # DDP takes the mean of the processes' gradients
+            losses.append(loss.detach())
+        norm = torch.nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
+        total, size = self.team.total(torch.stack([torch.stack(losses).sum(), norm]))
+        if math.isfinite(total + size):
+            self._skipped = 0
+            self.progress.loss += total
+            self.progress.pieces += pieces
+            torch.nn.utils.clip_grads_with_norm_(self.parameters, self.config.clip, norm, foreach=True)
+            for optimizer in self.optimizers:
+                for group in optimizer.param_groups:
+                    group["lr"] = rate
+                optimizer.step()
+        else:
+            self._report_skipped(batches)
+        self.objective.zero_grad()
+
+    def _prefetch(self, updates: list[list[np.ndarray]]) -> Iterator[list[Batch]]:
+        def load(everyones: list[np.ndarray]) -> list[Batch]:
+            own = everyones[self.team.rank :: self.team.size] or everyones[:1]
+            return [self.dataset.batch(pairs).to(self.team.device) for pairs in own]
+
+        with ThreadPoolExecutor(1) as loader:
+            loading = deque(loader.submit(load, update) for update in updates[:PREFETCH])
+            for update in updates[PREFETCH:]:
+                loading.append(loader.submit(load, update))
+                yield loading.popleft().result()
+            yield from (future.result() for future in loading)
+
+    def _validate(self, validation: TestSet, folder: Path) -> None:
+        progress, config, team = self.progress, self.config, self.team
+        judged = replace(self.model, network=copy.deepcopy(self.model.network).eval())
+        if config.average > 1:
+            weights = {name: tensor.cpu().clone() for name, tensor in self.model.network.state_dict().items()}
+            progress.recent = [*progress.recent, weights][-config.average :]
+            mean = {name: torch.stack([each[name] for each in progress.recent]).mean(0) for name in weights}
+            judged.network.load_state_dict(mean)
+        share = math.ceil(len(validation.sources) / team.size)
+        own = validation[team.rank * share : (team.rank + 1) * share].decode(Translator(judged), [None])[0]
+        bleu, lag = bleu_and_lag([instance for part in team.gather(own) for instance in part])
+        lag = lag if math.isfinite(lag or math.nan) else 0.0
+        self._record(BLEU=bleu, AL_hyp=lag)
+        log.info("%s, epoch %d: validation BLEU %.2f at lag %.2f", folder.name, progress.epoch, bleu, lag)
+        merit = (-max(0.0, lag - (config.max_lag or math.inf)), bleu)
+        progress.stale = 0 if progress.best is None or merit > progress.best else progress.stale + 1
+        progress.halvings += progress.stale > 0 and progress.stale % PLATEAU == 0
+        if progress.stale == 0 or config.keep == "last":
+            progress.best = max(merit, progress.best or merit)
+            if team.leads:
+                judged.save(folder)
+
+    def _checkpoint(self, folder: Path, parts: list[object]) -> None:
+        if self.team.leads:
+            save_checkpoint(folder / CHECKPOINT, self.progress, parts)
+
+    def _record(self, **values: float) -> None:
+        progress = self.progress
+        progress.history.append({"step": progress.step, "seconds": round(progress.seconds, 1), **values})
+        if self.metrics:
+            self.metrics.add(progress.history[-1])
+
+    def _report_skipped(self, batches: list[Batch]) -> None:
+        source, target = self.dataset.vocabularies
+        sentences = [
+            f"  {source.decode(left)} -> {target.decode(right)}"
+            for batch in batches
+            for left, right in zip(batch.source.tolist(), batch.target.tolist(), strict=True)
+        ]
+        step = self.progress.step + 1
+        log.warning("Skipped update %d: its loss or gradient is not finite. Sentences:\n%s", step, "\n".join(sentences))
+        self._skipped += 1
+        if self._skipped >= MAX_SKIPPED:
+            raise UserError(f"{MAX_SKIPPED} updates in a row were not finite. Try a lower training.learning_rate.")

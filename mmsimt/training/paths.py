@@ -1,0 +1,73 @@
+"""Objectives that score one read path per sentence: consecutive, wait-k and multi-path."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from mmsimt.config.schema import Head, TrainingConfig
+from mmsimt.data.batching import Batch
+from mmsimt.data.subwords import END
+from mmsimt.decoding.model import Model
+from mmsimt.lattice import weighted_nll
+
+
+class Objective(nn.Module):
+    """Called on a batch, gives the loss summed over it. The loop divides by the target pieces of the whole update."""
+
+    default_policy: str
+    fixed_batches = False  # the same pairs stay together in every epoch, so that work on a batch can be kept
+
+    def __init__(self, model: Model, config: TrainingConfig) -> None:
+        super().__init__()
+        self.model = model
+        self.network = model.network
+        self.config = config
+
+    def train_only(self, head: Head) -> None:
+        self.network.requires_grad_(False)
+        self.network.heads[head].requires_grad_(True)
+
+    def compiled(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return torch.compile(function, dynamic=True) if self.config.compile else function
+
+    def nll(self, states: Tensor, batch: Batch) -> Tensor:
+        """The smoothed loss of the target, from one state per target piece."""
+        vectors = self.network.readout(states.flatten(0, 1).index_select(0, batch.real))
+        weight, targets = self.network.target_embedding.weight, batch.target.flatten()[batch.real]
+        return weighted_nll(vectors, weight, targets, label_smoothing=self.config.label_smoothing)
+
+
+class PathObjective(Objective):
+    def __init__(self, model: Model, config: TrainingConfig) -> None:
+        super().__init__(model, config)
+        self.default_policy = "consecutive" if config.objective == "consecutive" else f"wait-k:k={config.k}"
+        self._states = self.compiled(self._path_states)
+
+    def forward(self, batch: Batch) -> Tensor:
+        visible = batch.visible.gather(1, wait_k_reads(batch, self._draw_k(batch)) - 1)
+        return self.nll(self._states(batch.source, batch.regions, batch.region_counts, batch.previous, visible), batch)
+
+    def _path_states(
+        self, source: Tensor, regions: Tensor | None, counts: Tensor | None, previous: Tensor, visible: Tensor
+    ) -> Tensor:
+        image = self.network.see(regions, counts)
+        return self.network.path_states(self.network.encode(source, image), image, previous, visible)
+
+    def _draw_k(self, batch: Batch) -> Tensor:
+        whole = batch.source_lengths
+        if self.config.objective == "multi-path":
+            return draw_multi_path_k(batch, self.config)
+        return whole if self.config.objective == "consecutive" else torch.full_like(whole, self.config.k)
+
+
+def draw_multi_path_k(batch: Batch, config: TrainingConfig) -> Tensor:
+    whole = batch.source_lengths
+    full = torch.rand(len(whole), device=whole.device) < config.full_share
+    return torch.where(full, whole, torch.randint_like(whole, 1, config.max_k + 1))
+
+
+def wait_k_reads(batch: Batch, k: Tensor) -> Tensor:
+    """[batch, target pieces]: the source units read before each piece. END waits for the whole source."""
+    whole = batch.source_lengths[:, None]
+    return torch.where(batch.target == END, whole, torch.minimum(k[:, None] + batch.written, whole))
