@@ -65,8 +65,8 @@ def main(
     detector: str = "detr",
     size: int = 320,
     precision: str | None = None,
-    count: int = 32,
-    rounds: int = 3,
+    count: int = 24,
+    rounds: int = 2,
 ) -> None:
     spec = Spec.parse(detector)
     if spec.kind not in ("detr", "detectron2"):

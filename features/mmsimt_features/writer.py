@@ -35,7 +35,7 @@ def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> 
     """Streams `count` rows into `path`, which appears only when it is whole."""
     shape = (count, header.max_regions)
     names: list[str] = []
-    tables = {"counts": np.zeros(count, np.int32), "image_bytes": np.zeros(count, np.int64)}
+    tables: dict[str, np.ndarray] = {"counts": np.zeros(count, np.int32), "image_bytes": np.zeros(count, np.int64)}
     padded = np.zeros((header.max_regions, header.detector.width), np.float16)
     with _creating(path) as file:
         features = file.create_dataset("features", (*shape, header.detector.width), "<f2")

@@ -6,6 +6,7 @@ python detectron2_reference.py FOLDER KIND, with pictures in FOLDER/pictures.
 import pickle
 import sys
 from pathlib import Path
+from urllib.parse import urlparse
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from detectron2.layers import FrozenBatchNorm2d
 from detectron2.modeling.backbone.resnet import BottleneckBlock, ResNet
 from PIL import Image
 
+ZOO_NAME = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
 SIZE, PROPOSALS = 96, 60
 NARROW = "  RESNETS: {WIDTH_PER_GROUP: 8, RES2_OUT_CHANNELS: 32, STEM_OUT_CHANNELS: 8}\n"
 VISUAL_GENOME = """\
@@ -38,7 +40,7 @@ def seed_weights(model):
 def configure(folder, kind):
     config = get_cfg()
     if kind == "fpn":
-        config.merge_from_file(model_zoo.get_config_file("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"))
+        config.merge_from_file(model_zoo.get_config_file(ZOO_NAME))
     else:
         text = f"_BASE_: {model_zoo.get_config_file('Base-RCNN-C4.yaml')}\nINPUT: {{FORMAT: RGB}}\nMODEL:\n{NARROW}"
         (folder / "config.yaml").write_text(text)
@@ -67,8 +69,12 @@ def main(folder, kind):
         stem.forward = lambda x: torch.nn.functional.max_pool2d(padded(x), 3, 2)
     seed_weights(model)
     arrays = {name: value.numpy() for name, value in model.state_dict().items()}
-    (folder / "weights.pkl").write_bytes(pickle.dumps({"model": arrays, "__author__": "seed"}, protocol=2))
-    torch.save({"model": model.state_dict(), "iteration": 1}, folder / "weights.pth")
+    if kind == "c4":
+        torch.save({"model": model.state_dict(), "iteration": 1}, folder / "weights.pth")
+    else:  # for the zoo's model, where detectron2 keeps its download when FVCORE_CACHE is this folder
+        path = folder / (urlparse(model_zoo.get_checkpoint_url(ZOO_NAME)).path[1:] if kind == "fpn" else "weights.pkl")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps({"model": arrays, "__author__": "seed"}, protocol=2))
 
     # The library's results carry no features, so note what its predictor read, and which proposals it kept.
     seen, box_predictor = {}, model.roi_heads.box_predictor

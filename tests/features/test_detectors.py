@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+import torchvision
 import transformers
 from PIL import Image
 from torchvision.models import get_model, get_model_weights
@@ -16,6 +17,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 from mmsimt_features.detectors import Spec, load_detector, load_recorded
 from mmsimt_features.detectors.checkpoints import read_weights
 from mmsimt_features.detectors.rcnn import best_distinct
+from mmsimt_features.detectors.roi_align import roi_align
 from mmsimt_features.devices import choose_device
 from mmsimt_features.errors import UserError
 from mmsimt_features.store import DetectorRecord
@@ -44,7 +46,7 @@ def with_seeded_norms(network):
 @pytest.fixture(scope="module")
 def detr(tmp_path_factory):
     torch.manual_seed(0)
-    backbone = transformers.ResNetConfig(**SMALL_RESNET, out_features=["stage4"])
+    backbone = transformers.TimmBackboneConfig(backbone="resnet10t", out_indices=[4])
     sizes = {"d_model": 32, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "encoder_layers": 1, "decoder_layers": 2}
     config = transformers.DetrConfig(backbone_config=backbone, num_queries=30, num_labels=5, init_std=0.25, **sizes)
     network, folder = with_seeded_norms(transformers.DetrForObjectDetection(config)), tmp_path_factory.mktemp("detr")
@@ -111,7 +113,10 @@ def test_faster_rcnn_agrees_with_torchvision(tmp_path, monkeypatch, model):
     path.parent.mkdir(parents=True)
     torch.save(network.state_dict(), path)
     spec = f"faster-rcnn:{model},proposals=12" + f",weights={path}" * ("resnet" in model)
-    _, ours = load_detector(spec, size=64, regions=6, precision="float32").detect([blobs(1), blobs(0)])
+    detector = load_detector(spec, size=64, regions=6, precision="float32")
+    _, ours = detector.detect([blobs(1), blobs(0)])
+    detector.network.rpn.score_thresh = 2  # no proposal passes
+    assert detector.detect([blobs(0)])[0].features.shape == (0, 1024)
 
     seen = {}
     network.roi_heads.box_predictor.register_forward_hook(lambda _, inputs, out: seen.update(x=inputs[0], y=out[0]))
@@ -122,6 +127,17 @@ def test_faster_rcnn_agrees_with_torchvision(tmp_path, monkeypatch, model):
     np.testing.assert_allclose(ours.boxes * [96, 64, 96, 64], theirs["boxes"][first], atol=0.01)
     np.testing.assert_allclose(ours.scores, theirs["scores"][first], rtol=1e-3)
     np.testing.assert_allclose(ours.features, seen["x"][proposals[first]], atol=1e-3)
+
+
+@pytest.mark.parametrize("sampling_ratio", [0, 2])
+@pytest.mark.parametrize("count", [0, 60])
+def test_roi_align_agrees_with_torchvision(sampling_ratio, count):
+    torch.manual_seed(0)
+    maps = torch.randn(2, 5, 11, 17)
+    corners = (torch.rand(count, 2, 2) * 100 - 15).sort(1).values  # some lie partly outside the map
+    rois = torch.cat([torch.randint(2, (count, 1)), corners.flatten(1)], 1)
+    expected = torchvision.ops.roi_align(maps, rois, 3, 0.25, sampling_ratio, aligned=True)
+    torch.testing.assert_close(roi_align(maps, rois, 3, 0.25, sampling_ratio), expected, atol=1e-4, rtol=0)
 
 
 def test_selection_looks_past_many_duplicates():

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.skipif(not PYTHON, reason="set DETECTRON2_PYTHON; see e
 
 
 @pytest.fixture
-def extract(tmp_path, script):
+def extract(tmp_path, script, monkeypatch):
+    monkeypatch.setenv("FVCORE_CACHE", str(tmp_path))
     (tmp_path / "pictures").mkdir()
     for seed, size in enumerate([(150, 100), (150, 100), (75, 121), (260, 90)]):
         blobs = np.random.default_rng(seed).integers(256, size=(9, 9, 3), dtype=np.uint8)
@@ -34,7 +35,7 @@ def extract(tmp_path, script):
 @pytest.mark.parametrize(
     ("kind", "spec"),
     [
-        ("fpn", f"{ZOO_NAME},weights=weights.pkl,proposals=60"),
+        ("fpn", f"{ZOO_NAME},proposals=60"),
         ("c4", "config.yaml,weights=weights.pth,proposals=60"),
         ("visual-genome", "config.yaml,weights=weights.pkl,proposals=60"),
     ],

@@ -1,6 +1,7 @@
 """detectron2's R-CNNs, with FPN, C4 or DC5 box heads."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,14 @@ from mmsimt_features.detectors.base import Options
 from mmsimt_features.detectors.checkpoints import load_weights, read_weights
 from mmsimt_features.detectors.network import file_identity, fold_norm
 from mmsimt_features.detectors.rcnn import RcnnDetector
+from mmsimt_features.detectors.roi_align import roi_align
 from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.errors import UserError
 
 with warnings.catch_warnings(action="ignore"):  # about its use of pkg_resources
     from detectron2 import model_zoo
 
+warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")  # about detectron2's anchor generator
 PathManager.set_logging(False)  # iopath's telemetry hook is broken, and prints a traceback at its first use
 
 BOX_HEADS = ("StandardROIHeads", "Res5ROIHeads")
@@ -49,6 +52,10 @@ class Detectron2(RcnnDetector):
         heads = self.network.roi_heads
         c4 = config.MODEL.ROI_HEADS.NAME == "Res5ROIHeads"
         self.pooler, self.head = (heads.pooler, heads.res5) if c4 else (heads.box_pooler, heads.box_head)
+        if c4:
+            self.proposals_at_once = 128  # the head's input for 1,000 would take 800 MB
+        if self.device.type == "cpu":
+            _pool_faster(self.pooler)
         self.predictor = heads.box_predictor
         self.run_fast(self.network.backbone, self.network.proposal_generator.rpn_head, self.head)
         self.network.to(self.device)
@@ -80,6 +87,14 @@ class Detectron2(RcnnDetector):
         logits, offsets = self.predictor(features)
         boxes = self.predictor.box2box_transform.apply_deltas(offsets, proposals)
         return logits.softmax(-1)[:, :-1], boxes.unflatten(1, (-1, 4))
+
+
+def _pool_faster(pooler: Any) -> None:
+    for level in pooler.level_poolers:
+        if getattr(level, "aligned", False):
+            level.forward = partial(
+                roi_align, bins=level.output_size[0], scale=level.spatial_scale, sampling_ratio=level.sampling_ratio
+            )
 
 
 def read_config(spec: Spec) -> Any:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from mmsimt_features.detectors.base import Detector, Options
+from mmsimt_features.detectors.onednn import use_onednn
 from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.devices import choose_device, fast_half
 from mmsimt_features.errors import UserError
@@ -76,6 +77,8 @@ class NetworkDetector(Detector):
                 layer.weight.data = layer.weight.data.to(self.dtype)
             if isinstance(layer, nn.Conv2d):
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        if self.device.type == "cpu" and self.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+            use_onednn(layers)
 
 
 def file_identity(path: Path) -> str:

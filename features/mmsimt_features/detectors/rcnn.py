@@ -14,11 +14,10 @@ from torchvision.ops import batched_nms
 from mmsimt_features.detectors.network import NetworkDetector, to_regions
 from mmsimt_features.store import Regions
 
-PROPOSALS_AT_ONCE = 256  # a C4 head's input for 1,000 proposals would take 800 MB
-
 
 class RcnnDetector(NetworkDetector):
     max_overlap: float
+    proposals_at_once = 1000
     batch_pixels = 200_000  # a feature pyramid fills a CPU's cache sooner than a plain backbone
 
     @abstractmethod
@@ -39,9 +38,12 @@ class RcnnDetector(NetworkDetector):
         batch_maps, batch_proposals = self.propose(pixels)
         found = []
         for index, proposals in enumerate(batch_proposals):
-            # RoIAlign would otherwise make this contiguous copy again for each chunk.
-            maps = {name: value[index : index + 1].contiguous() for name, value in batch_maps.items()}
-            chunks = proposals.split(PROPOSALS_AT_ONCE)
+            if not len(proposals):
+                nothing = proposals[:, 0]
+                found.append(to_regions(proposals.new_zeros(0, self.record.width), proposals, nothing.long(), nothing))
+                continue
+            maps = {name: value[index : index + 1] for name, value in batch_maps.items()}
+            chunks = proposals.split(self.proposals_at_once)
             features = torch.cat([self.box_features(maps, chunk, (height, width)) for chunk in chunks])
             scores, boxes = self.predict(features, proposals)
             boxes = (boxes / corner).clamp(0, 1).expand(*scores.shape, 4)

@@ -54,7 +54,7 @@ def import_features(source: Path, out: Path, image_list: Path | None = None) -> 
             shards.join([*(earlier.ids if earlier else ()), *order])
     if problems or not count:
         kept = f"{count:,} others are in {out}" if count else f"Nothing in {source} could be imported"
-        left_out = f"{len(problems):,} images were left out. " if problems else ""
+        left_out = f"Left out: {len(problems):,}. " if problems else ""
         raise UserError("\n".join([*problems[:MAX_PROBLEMS_SHOWN], f"{left_out}{kept}."]))
 
 

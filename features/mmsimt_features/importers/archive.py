@@ -26,14 +26,15 @@ def read_archive(path: Path, lists: Path, scratch: Path) -> Iterator[Row]:
         with tarfile.open(path) as archive:
             for member in archive:
                 name = PurePosixPath(member.name).name
-                if not member.isfile() or not name.endswith(".npz") or name.startswith("."):
+                content = archive.extractfile(member) if member.isfile() else None
+                if content is None or not name.endswith(".npz") or name.startswith("."):
                     continue
                 image_list = list_for(name, lists)
                 if not image_list.exists():
                     logger.warning("Passing over %s: there is no %s", name, image_list)
                     continue
                 with scratch.open("wb") as unpacked:
-                    shutil.copyfileobj(archive.extractfile(member), unpacked)  # type: ignore[misc]
+                    shutil.copyfileobj(content, unpacked)
                 yield from read_npz(scratch, read_names(image_list), f"{name} in {path}")
     except (tarfile.TarError, EOFError, OSError) as error:
         raise UserError(f"Cannot unpack {path}: {' '.join(str(error).split())}") from error

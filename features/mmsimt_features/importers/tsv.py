@@ -28,7 +28,7 @@ def read_tsv(path: Path, names: list[str] | None, problems: list[str]) -> Iterat
     broken: dict[str, str] = {}
     width = None
     for number, line in enumerate(read_raw_lines(path, MAX_LINE_BYTES), 1):
-        fields = line.strip().split("\t")
+        fields = [field.strip() for field in line.strip().split("\t")]
         key = image_id(fields[0])
         if not line.strip() or key in done or (names and key not in listed):
             continue
