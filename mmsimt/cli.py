@@ -113,7 +113,9 @@ def evaluate(
     from mmsimt.evaluation.files import evaluate_files, load_images
 
     images = load_images(translator, features, image_list, image)
-    _print_scores(evaluate_files(translator, source, reference, policy or (), images, tokenized, batch_size, out), as_json)
+    _print_scores(
+        evaluate_files(translator, source, reference, policy or (), images, tokenized, batch_size, out), as_json
+    )
 
 
 @app.command()

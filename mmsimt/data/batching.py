@@ -24,8 +24,8 @@ class Batch(NamedTuple):
     target_lengths: Tensor  # [batch], in pieces, with END
     written: Tensor  # [batch, target pieces]: complete target units before each piece
     real: Tensor  # flat places of the target that are not padding
-    regions: Tensor | None  # [batch, regions, feature width]
-    region_counts: Tensor | None
+    regions: Tensor | None = None  # [batch, regions, feature width]
+    region_counts: Tensor | None = None
 
     @property
     def previous(self) -> Tensor:
@@ -72,28 +72,34 @@ class Dataset:
 
     def batch(self, pairs: np.ndarray) -> Batch:
         source, target = self.corpus.source.padded(pairs), self.corpus.target.padded(pairs)
-        source_ends = self._ends_unit(source, self.vocabularies.source)
-        target_ends = self._ends_unit(target, self.vocabularies.target)
-        source_lengths = source_ends.sum(1)
-        visible = np.repeat((source != PAD).sum(1, keepdims=True), source_lengths.max(), axis=1)
-        units = source_ends.cumsum(1)
-        rows, places = np.nonzero(source_ends & (units < source_lengths[:, None]))
-        visible[rows, units[rows, places] - 1] = places + 1
-        regions = counts = None
-        if self.features is not None and self.image_rows is not None:
-            regions, counts = map(torch.from_numpy, self.features.read(self.image_rows[pairs]))
-        return Batch(
-            pairs=tuple(pairs.tolist()),
-            source=torch.from_numpy(source),
-            source_lengths=torch.from_numpy(source_lengths),
-            visible=torch.from_numpy(visible),
-            target=torch.from_numpy(target),
-            target_lengths=torch.from_numpy((target != PAD).sum(1)),
-            written=torch.from_numpy(target_ends.cumsum(1) - target_ends),
-            real=torch.from_numpy(np.flatnonzero(target != PAD)),
-            regions=regions,
-            region_counts=counts,
-        )
+        batch = collate(tuple(pairs.tolist()), source, target, self.vocabularies, self.unit)
+        if self.features is None or self.image_rows is None:
+            return batch
+        regions, counts = map(torch.from_numpy, self.features.read(self.image_rows[pairs]))
+        return batch._replace(regions=regions, region_counts=counts)
 
-    def _ends_unit(self, pieces: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-        return vocabulary.ends_word[pieces] if self.unit == "word" else (pieces != PAD) & (pieces != END)
+
+def collate(
+    pairs: tuple[int, ...], source: np.ndarray, target: np.ndarray, vocabularies: Vocabularies, unit: Unit
+) -> Batch:
+    """A batch without images, from padded pieces."""
+
+    def ends_unit(pieces: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+        return vocabulary.ends_word[pieces] if unit == "word" else (pieces != PAD) & (pieces != END)
+
+    source_ends, target_ends = ends_unit(source, vocabularies.source), ends_unit(target, vocabularies.target)
+    source_lengths = source_ends.sum(1)
+    visible = np.repeat((source != PAD).sum(1, keepdims=True), source_lengths.max(), axis=1)
+    units = source_ends.cumsum(1)
+    rows, places = np.nonzero(source_ends & (units < source_lengths[:, None]))
+    visible[rows, units[rows, places] - 1] = places + 1
+    return Batch(
+        pairs=pairs,
+        source=torch.from_numpy(source),
+        source_lengths=torch.from_numpy(source_lengths),
+        visible=torch.from_numpy(visible),
+        target=torch.from_numpy(target),
+        target_lengths=torch.from_numpy((target != PAD).sum(1)),
+        written=torch.from_numpy(target_ends.cumsum(1) - target_ends),
+        real=torch.from_numpy(np.flatnonzero(target != PAD)),
+    )

@@ -55,8 +55,8 @@ class Detokenizer:
     def add(self, token: str) -> list[str]:
         """The words that this token shows to be complete."""
         token = self._recase(unescape(token))
-        opens_quote = token in "\"„“" and not self._in_quotes
-        closes_quote = token in "\"“”" and self._in_quotes
+        opens_quote = token in '"„“' and not self._in_quotes
+        closes_quote = token in '"“”' and self._in_quotes
         self._in_quotes ^= opens_quote or closes_quote
         suffix = token.startswith("'") and not self._elides
         attaches = self._wants_next or closes_quote or suffix or _CLOSING.fullmatch(token)

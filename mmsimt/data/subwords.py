@@ -39,6 +39,7 @@ class Vocabulary:
         self.ends_word = np.array([piece.endswith(_WORD_END) for piece in pieces])
         self.texts = [piece.removesuffix(_WORD_END).replace(_LITERAL_WORD_END, _WORD_END) for piece in pieces]
         self.texts[: END + 1] = [""] * (END + 1)
+        self.stops = [END, *(id_ for id_, text in enumerate(self.texts) if text in (".", "!", "?"))]
         self._words = _EncodedWords(processor)
 
     def __len__(self) -> int:

@@ -23,8 +23,12 @@ def beam_search(engine: "Engine", hypotheses: list[Hypothesis], width: int) -> N
     length = 0
     while any(live):
         length += 1
-        prediction = engine.predict([each for beam, paths in zip(beams, live, strict=True) for each in beam[: len(paths)]])
-        scores, pieces = (top.tolist() for top in prediction.log_probs.topk(min(width, prediction.logits.shape[1] - END)))
+        prediction = engine.predict(
+            [each for beam, paths in zip(beams, live, strict=True) for each in beam[: len(paths)]]
+        )
+        scores, pieces = (
+            top.tolist() for top in prediction.log_probs.topk(min(width, prediction.logits.shape[1] - END))
+        )
         moved, origins, places = [], [], []
         first = 0
         for sentence, beam in enumerate(beams):

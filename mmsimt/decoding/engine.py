@@ -141,7 +141,12 @@ class Engine:
         if all(forced) or type(group[0].policy).write is Policy.write:
             return [True] * len(group), own.pieces.tolist(), own.states
         read, written, position, must = self.tensor(
-            [[each.read for each in group], [each.written for each in group], [len(each.pieces) for each in group], forced]
+            [
+                [each.read for each in group],
+                [each.written for each in group],
+                [len(each.pieces) for each in group],
+                forced,
+            ]
         )
         step = Step(
             prediction=own,
@@ -150,6 +155,7 @@ class Engine:
             position=position,
             notes=[each.notes for each in group],
             network=self.network,
+            vocabularies=self.model.vocabularies,
             length_ratio=self.model.card.length_ratio,
             predict_earlier=partial(self.predict, group),
             predict_closed=partial(self.predict, group, closed=True),

@@ -51,7 +51,10 @@ def _continue(out: Path, recorded: Any, new: Experiment) -> dict[str, Any]:
 
     def fixed(seed: int, systems: dict[str, System]) -> dict[str, Any]:
         shared = [name for name in started if name in new.systems]
-        return {"seed": seed, "systems": {name: systems[name].model_dump(mode="json", exclude=_FREE) for name in shared}}  # type: ignore[arg-type]
+        return {
+            "seed": seed,
+            "systems": {name: systems[name].model_dump(mode="json", exclude=_FREE) for name in shared},
+        }  # type: ignore[arg-type]
 
     if started and (changes := list(differences(fixed(old.seed, started), fixed(new.seed, new.systems)))):
         raise UserError(f"{out} holds a run of another config: {'; '.join(changes[:5])}. Give another --out.")

@@ -63,7 +63,9 @@ def _check_curves(experiment: Experiment) -> None:
                 for setting in expand(spec):
                     parse_policy(setting)
     if experiment.report.baseline not in (None, *labels):
-        raise UserError(f"report.baseline: there is no curve {experiment.report.baseline!r}. Curves: {', '.join(labels)}")
+        raise UserError(
+            f"report.baseline: there is no curve {experiment.report.baseline!r}. Curves: {', '.join(labels)}"
+        )
 
 
 def _score(systems: Systems, name: str, folder: Path) -> None:

@@ -146,7 +146,9 @@ def _check_data(inputs: Inputs, folder: Path, leads: bool) -> dict[str, str]:
     if (folder / CHECKPOINT).exists() or (folder / RECORD).exists():
         recorded = json.loads(path.read_bytes())
         if changed := [name for name, digest in checksums.items() if recorded.get(name) != digest]:
-            raise UserError(f"{data.path(changed[0])} has changed since {folder} was trained on it. Give another --out.")
+            raise UserError(
+                f"{data.path(changed[0])} has changed since {folder} was trained on it. Give another --out."
+            )
     else:
         write_text(path, json.dumps(checksums, indent=2) + "\n")
     return checksums

@@ -43,7 +43,7 @@ class GruCell(nn.Module):
 
 
 class ConditionalGru(Network):
-    """S(i,j) is the second decoder GRU's state. It feeds the next step, so it depends on the read path."""
+    """S(i,j) is [second decoder GRU; context; previous piece]. It feeds the next step, so it depends on the path."""
 
     def __init__(self, config: ModelConfig, pieces: tuple[int, int], joint: bool, feature_width: int) -> None:
         super().__init__(config, config.embedding, pieces, joint)
@@ -57,7 +57,8 @@ class ConditionalGru(Network):
         self.first = GruCell(embedding, width)
         self.text_attention = MlpAttention(width)
         self.second = GruCell(width, width)
-        self.output = nn.Linear(width, embedding)
+        self.state_width = 2 * width + embedding
+        self.output = nn.Linear(self.state_width, embedding)
         if config.fusion != "none":
             self.region_projection = nn.Sequential(nn.Linear(feature_width, width), nn.Tanh(), nn.LayerNorm(width))
             self.absent_image = nn.Parameter(torch.zeros(width))
@@ -88,24 +89,32 @@ class ConditionalGru(Network):
         return self.text_attention.index(states)
 
     def query(self, previous: Tensor, states: Tensor | None, window: Window | None = None) -> Tensor:
-        projected = self.first.project(self.target_embedding(previous))
-        return self.first(projected, self._start(projected) if states is None else states)
+        embedded = self.target_embedding(previous)
+        hidden = self._start(embedded) if states is None else states[..., : self.config.width]
+        return torch.cat([self.first(self.first.project(embedded), hidden), embedded], dim=-1)
 
     def join(self, memory: Memory, image: Memory, query: Tensor, visible: Tensor) -> Tensor:
-        context = self.text_attention(query, memory, prefix_mask(visible, memory["keys"].shape[1]))
-        if self.config.fusion == "attention":
-            context = context + self.image_attention(query, image, image["mask"].mT)
-        return self.second(self.second.project(context), query)
+        hidden, embedded = query.tensor_split([self.config.width], dim=-1)
+        return torch.cat([*self._attend(memory, image, hidden, visible), embedded], dim=-1)
 
     def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
-        projected = self.first.project(self.target_embedding(previous))
-        states = [self._start(projected)]
+        embedded = self.target_embedding(previous)
+        projected = self.first.project(embedded)
+        hidden, steps = self._start(projected), []
         for step, seen in zip(projected.split(1, dim=1), visible.split(1, dim=1), strict=True):
-            states.append(self.join(memory, image, self.first(step, states[-1]), seen))
-        return torch.cat(states[1:], dim=1)
+            hidden, context = self._attend(memory, image, self.first(step, hidden), seen)
+            steps.append((hidden, context))
+        outputs = [torch.cat(part, dim=1) for part in zip(*steps, strict=True)]
+        return torch.cat([*outputs, embedded.to(hidden.dtype)], dim=-1)
 
     def readout(self, states: Tensor) -> Tensor:
         return self.embedding_dropout(self.output(states).tanh())
+
+    def _attend(self, memory: Memory, image: Memory, hidden: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+        context = self.text_attention(hidden, memory, prefix_mask(visible, memory["keys"].shape[1]))
+        if self.config.fusion == "attention":
+            context = context + self.image_attention(hidden, image, image["mask"].mT)
+        return self.second(self.second.project(context), hidden), context
 
     def _start(self, like: Tensor) -> Tensor:
         return like.new_zeros(len(like), 1, self.config.width)

@@ -68,7 +68,7 @@ def add_head(network: Network, head: Head) -> None:
     """Does nothing if the network has that head already."""
     if head in network.heads:
         return
-    width, embedding = network.config.width, network.target_embedding.weight.shape[1]
+    width, embedding = network.state_width, network.target_embedding.weight.shape[1]
     module: nn.Module
     if head == "action":
         module = (LinearActionHead if network.config.action_head == "linear" else ConfidenceActionHead)(width)

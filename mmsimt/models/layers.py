@@ -14,7 +14,8 @@ MASK_POOL = 2048
 
 @functools.cache
 def _mask_pool(width: int, rate: float) -> Tensor:
-    return torch.rand(MASK_POOL, width, generator=torch.Generator().manual_seed(width)).ge(rate).bfloat16()
+    scale = torch.tensor(1 / (1 - rate), dtype=torch.bfloat16)  # rounded, so the share kept is taken from it
+    return (torch.rand(MASK_POOL, width, generator=torch.Generator().manual_seed(width)) < 1 / scale.item()) * scale
 
 
 class Dropout(nn.Module):
@@ -32,7 +33,7 @@ class Dropout(nn.Module):
             return values
         if not values.is_cpu:
             return F.dropout(values, self.rate)
-        return values * F.embedding(torch.randint(MASK_POOL, values.shape[:-1]), self.pool) * (1 / (1 - self.rate))
+        return values * F.embedding(torch.randint(MASK_POOL, values.shape[:-1]), self.pool)
 
 
 class Embedding(nn.Module):
@@ -57,9 +58,14 @@ def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) 
     """Multi-head attention. `mask` is [batch, queries or 1, keys], True where a key is seen; None is causal."""
     query = query.unflatten(-1, (heads, -1)).transpose(1, 2)
     keys, values = keys_values.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
-    context = F.scaled_dot_product_attention(
-        query, keys, values, attn_mask=None if mask is None else mask[:, None], is_causal=mask is None
-    )
+    if query.is_cpu and query.requires_grad:  # torch's fused backward pass is eight times slower than this on a CPU
+        seen = torch.ones(query.shape[2], keys.shape[2], dtype=torch.bool).tril()[None] if mask is None else mask
+        bias = torch.where(seen[:, None], 0.0, -torch.inf).to(query.dtype)
+        scores = torch.add(bias, query @ keys.contiguous().mT, alpha=query.shape[-1] ** -0.5)
+        context = scores.softmax(-1) @ values
+    else:
+        own = None if mask is None else mask[:, None]
+        context = F.scaled_dot_product_attention(query, keys, values, attn_mask=own, is_causal=mask is None)
     return context.transpose(1, 2).flatten(2)
 
 

@@ -21,6 +21,7 @@ class Network(nn.Module):
     def __init__(self, config: ModelConfig, embedding: int, pieces: tuple[int, int], joint: bool) -> None:
         super().__init__()
         self.config = config
+        self.state_width = config.width
         self.target_embedding = Embedding(pieces[1], embedding, config.word_dropout)
         self.source_embedding = None if joint else Embedding(pieces[0], embedding, config.word_dropout)
         self.heads = nn.ModuleDict()  # the learned parts of policies

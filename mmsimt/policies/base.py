@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mmsimt.config.schema import Head, Section
+from mmsimt.data.corpus import Vocabularies
 from mmsimt.models.network import Network
 
 
@@ -60,6 +61,7 @@ class Step:
     position: Tensor  # [batch]: target pieces written
     notes: list[dict[str, Any]]  # per stream, for the policy to keep its own state in
     network: Network
+    vocabularies: Vocabularies
     length_ratio: float  # source units per target piece in the training text
     predict_earlier: Callable[[int], Prediction]  # the prediction without the last few units
     predict_closed: Callable[[], Prediction]  # the prediction if the sentence ended with what has been read

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mmsimt.config.schema import Positive
-from mmsimt.data.subwords import END
 from mmsimt.lattice import poisson_log_tail
 from mmsimt.models.heads import HIDDEN
 from mmsimt.policies.base import Policy, Step
@@ -71,4 +70,4 @@ class MeaningfulUnit(Policy):
         if not complete.any():
             return complete
         step.prediction = step.predict_closed()
-        return complete & (step.prediction.pieces != END)
+        return complete & ~torch.isin(step.prediction.pieces, last.new_tensor(step.vocabularies.target.stops))

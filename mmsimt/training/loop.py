@@ -99,7 +99,9 @@ class Trainer:
         for everyones, own in zip(updates, self._prefetch(updates), strict=True):
             done = (progress.epoch + progress.batches / len(plan)) / self.config.epochs
             rate = learning_rate(self.config, progress.step + 1, done, progress.halvings)
-            self.update(own, sum(map(self.dataset.target_pieces, everyones)), rate, idle=len(everyones) <= self.team.rank)
+            self.update(
+                own, sum(map(self.dataset.target_pieces, everyones)), rate, idle=len(everyones) <= self.team.rank
+            )
             progress.step += 1
             progress.batches += len(everyones)
             progress.seconds += time.monotonic() - clock
