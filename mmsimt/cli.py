@@ -36,6 +36,7 @@ BatchSize = Annotated[int, typer.Option(min=1, help="Sentences decoded together.
 Features = Annotated[Path | None, typer.Option(help="A feature file; needs --image-list.")]
 ImageList = Annotated[Path | None, typer.Option(help="One image name per sentence.")]
 Picture = Annotated[Path | None, typer.Option(help="One picture for all the sentences.")]
+Segment = Annotated[bool, typer.Option("--segment", help="Find sentence ends, as in a speech recogniser's output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -83,6 +84,7 @@ def translate(
     image_list: ImageList = None,
     image: Picture = None,
     tokenized: Tokenized = False,
+    segment: Segment = False,
     device: Device = None,
 ) -> None:
     """Translate a file, a pipe or what you type. N lines in give N lines out."""
@@ -90,7 +92,7 @@ def translate(
     from mmsimt.evaluation.files import load_images, translate_lines
 
     images = load_images(translator, features, image_list, image)
-    translate_lines(translator, source, policy, images, tokenized, form == "jsonl", batch_size)
+    translate_lines(translator, source, policy, images, tokenized, form == "jsonl", batch_size, segment)
 
 
 @app.command()
@@ -106,6 +108,7 @@ def evaluate(
     image_list: ImageList = None,
     image: Picture = None,
     tokenized: Tokenized = False,
+    segment: Segment = False,
     device: Device = None,
 ) -> None:
     """Score quality and lag on a test set, under one policy or many."""
@@ -114,7 +117,8 @@ def evaluate(
 
     images = load_images(translator, features, image_list, image)
     _print_scores(
-        evaluate_files(translator, source, reference, policy or (), images, tokenized, batch_size, out), as_json
+        evaluate_files(translator, source, reference, policy or (), images, tokenized, batch_size, out, segment),
+        as_json,
     )
 
 
@@ -160,6 +164,24 @@ def inspect(
     from mmsimt.experiment.inspect import draw_lattice
 
     draw_lattice(translator, source, target, out, policy, zeta, image, tokenized)
+
+
+@app.command()
+def serve(
+    model: ModelName,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
+    allow_host: Annotated[list[str] | None, typer.Option(help="A further name that clients may call it by.")] = None,
+    device: Device = None,
+) -> None:
+    """Serve live translation: a page to watch it on, a WebSocket and a POST."""
+    translator = _load(model, device)
+    try:
+        from mmsimt.serving.server import serve
+    except ModuleNotFoundError as error:
+        raise UserError(f"Serving needs {error.name}: pip install 'mmsimt[serve]'") from None
+
+    serve(translator, host, port, allow_host or ())
 
 
 @app.command()

@@ -167,39 +167,39 @@ def time_torchaudio(python: str, device: str) -> list[float]:
 
 
 def recursion_rows(device: str) -> Iterator[str]:
-    yield _header("Batch x n x m", "Recursion", "Top-5", "Algorithm 1 (slower by)", "Algorithm 1, tuned (slower by)")
+    yield header("Batch x n x m", "Recursion", "Top-5", "Algorithm 1 (slower by)", "Algorithm 1, tuned (slower by)")
     recursions = log_likelihood, partial(log_likelihood, top_k=5), algorithm_1, partial(algorithm_1, tuned=True)
     for shape in RECURSION_SHAPES:
         ours, top_5, *papers = (time_recursion(recursion, shape, device) for recursion in recursions)
-        yield _row(shape, _ms(ours), _ms(top_5), *(f"{_ms(paper)} ({paper / ours:.0f}x)" for paper in papers))
+        yield row(shape, _ms(ours), _ms(top_5), *(f"{_ms(paper)} ({paper / ours:.0f}x)" for paper in papers))
 
 
 def growth_rows(device: str) -> Iterator[str]:
-    yield _header("Batch x n x m", "Recursion", "At ten times the length", "Growth (cells grow 100x)")
+    yield header("Batch x n x m", "Recursion", "At ten times the length", "Growth (cells grow 100x)")
     for shape in GROWTH_SHAPES:
         usual, long = (time_recursion(log_likelihood, Shape(shape.batch, shape.length * k), device) for k in (1, 10))
-        yield _row(shape, _ms(usual), _ms(long), f"{long / usual:.0f}x")
+        yield row(shape, _ms(usual), _ms(long), f"{long / usual:.0f}x")
 
 
 def loss_rows(device: str, torchaudio_python: str | None) -> Iterator[str]:
-    yield _header("Batch x n x m", "Precision", "Linear + rnnt_loss", "Exact (speed-up)", "Fast recipe (speed-up)")
+    yield header("Batch x n x m", "Precision", "Linear + rnnt_loss", "Exact (speed-up)", "Fast recipe (speed-up)")
     peer = time_torchaudio(torchaudio_python, device) if torchaudio_python else None
     exact, fast = time_losses(exact_loss, device), time_losses(fast_loss, device)
     for k, setting in enumerate((shape, precision) for shape in LOSS_SHAPES for precision in PRECISIONS):
         ours = [_ms(times[k]) + (f" ({peer[k] / times[k]:.2f}x)" if peer else "") for times in (exact, fast)]
-        yield _row(*setting, _ms(peer[k]) if peer else "not run", *ours)
+        yield row(*setting, _ms(peer[k]) if peer else "not run", *ours)
 
 
 def _ms(duration: float) -> str:
     return f"{1000 * duration:,.1f} ms"
 
 
-def _row(*cells: object) -> str:
+def row(*cells: object) -> str:
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
-def _header(*names: str) -> str:
-    return f"\n{_row(*names)}\n{'|---' * len(names)}|"
+def header(*names: str) -> str:
+    return f"\n{row(*names)}\n{'|---' * len(names)}|"
 
 
 def main() -> None:
@@ -214,10 +214,14 @@ def main() -> None:
         return
     if python and not Path(python).is_file():
         parser.error(f"--torchaudio-python: no such file: {python}")
-    print(f"torch {torch.__version__} on {device}; CPU threads: {torch.get_num_threads()}")
+    print_tables(device, python)
+
+
+def print_tables(device: str, python: str | None) -> None:
+    print(f"\ntorch {torch.__version__} on {device}; CPU threads: {torch.get_num_threads()}")
     for table in (recursion_rows(device), growth_rows(device), loss_rows(device, python)):
-        for row in table:
-            print(row, flush=True)
+        for line in table:
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

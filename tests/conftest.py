@@ -7,6 +7,7 @@ import torch
 
 from mmsimt import Translator
 from mmsimt.config.loading import load_experiment
+from mmsimt.decoding.model import Model
 from mmsimt.experiment.run import run
 
 
@@ -63,3 +64,44 @@ def command(monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def tiny_config(shapes):
+    """Arguments for `run` or `train`: one small text-only system, `only`, on the drawn corpus."""
+    config = shapes.parent / "tiny.yaml"
+    config.write_text(
+        f"""
+        data:
+          root: {shapes}
+          source: en
+          target: de
+          vocabulary: 100
+          train: {{source: train.en, target: train.de, images: train.images}}
+          valid: {{source: valid.en, target: valid.de, images: valid.images}}
+        model: {{width: 16, feed_forward: 32, heads: 2, encoder_layers: 1, target_layers: 1, joiner_layers: 1}}
+        training: {{epochs: 1, pairs: 200, batch_tokens: 400, warmup: 2, precision: float32}}
+        systems: {{only: {{}}}}
+        """
+    )
+    return config
+
+
+@pytest.fixture(scope="session")
+def untrained(translator):
+    """Makes a translator with random weights and every head, whose words depend on every detail of its input."""
+
+    def make(unit="word", **changes):
+        torch.manual_seed(0)
+        small = {"width": 32, "embedding": 24, "feed_forward": 48, "fusion": "none", "dropout": 0.0}
+        config = translator.model.card.model.model_copy(update=small | changes)
+        update = {"model": config, "unit": unit, "heads": ("action", "agent", "units")}
+        card = translator.model.card.model_copy(update=update | ({"detector": None} if config.fusion == "none" else {}))
+        model = Model.create(card, translator.model.vocabularies)
+        for parameter in model.network.parameters():
+            if parameter.ndim == 2:
+                torch.nn.init.normal_(parameter, std=0.3)
+        model.network.eval()
+        return Translator(model)
+
+    return make

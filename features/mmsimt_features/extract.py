@@ -46,7 +46,7 @@ def extract_features(
         raise UserError(f"There are no images to extract in {images}")
     shards = Shards(out)
     request = _request(detector, size, regions, precision)
-    leader = team.rank == 0
+    leader = team.leads
     if out.exists() and not shards.folder.exists():
         store = FeatureStore(out)
         # No lock is taken and no detector loaded, so this is quick and works in a read-only folder.

@@ -17,9 +17,11 @@ def clean(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text.replace("\ufeff", "")).split())
 
 
-def decode_lines(stream: IO[bytes] | gzip.GzipFile, name: str, max_bytes: int = MAX_LINE_BYTES) -> Iterator[str]:
+def decode_lines(
+    stream: IO[bytes] | gzip.GzipFile, name: str, max_bytes: int = MAX_LINE_BYTES, first_line: int = 1
+) -> Iterator[str]:
     """UTF-8 lines that end at LF only, as they are but for the line end and a byte-order mark."""
-    for number, line in enumerate(iter(lambda: stream.readline(max_bytes + 1), b""), 1):
+    for number, line in enumerate(iter(lambda: stream.readline(max_bytes + 1), b""), first_line):
         if len(line) > max_bytes:
             raise UserError(f"{name}, line {number}: longer than the limit of {max_bytes:,} bytes")
         try:

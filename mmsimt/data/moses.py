@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 
 _ESCAPES = re.compile(r"&(amp|lt|gt|apos|quot|#124|#91|#93);")
-_CLOSING = re.compile(r"[.,;:!?%)\]}…]+")
-_OPENING = re.compile(r"[(\[{¿¡$£#]")
+_CLOSING = re.compile(r"[.,;:!?%)\]}…/]+")
+_OPENING = re.compile(r"[(\[{¿¡$£#/]")
 
 
 def unescape(token: str) -> str:

@@ -45,8 +45,8 @@ class Engine:
         self._images, self._encoder, self._memory, self.tower, self._queries = (Cache() for _ in range(5))
 
     @torch.inference_mode()
-    def advance(self, hypotheses: Sequence[Hypothesis]) -> None:
-        """Runs each hypothesis until it is done or needs source that has not arrived."""
+    def advance(self, hypotheses: Sequence[Hypothesis], max_steps: float = float("inf")) -> None:
+        """Runs each hypothesis until it is done or needs source that has not arrived, for `max_steps` at most."""
         by_policy: dict[Policy, list[Hypothesis]] = {}
         for hypothesis in filter(Hypothesis.catch_up, hypotheses):
             by_policy.setdefault(hypothesis.policy, []).append(hypothesis)
@@ -56,7 +56,7 @@ class Engine:
         for policy, group in by_policy.items():
             if isinstance(policy, Consecutive) and policy.beam > 1:
                 beam_search(self, group, policy.beam)
-        while ready := list(filter(Hypothesis.catch_up, ready)):
+        while (ready := list(filter(Hypothesis.catch_up, ready))) and (max_steps := max_steps - 1) >= 0:
             self._step(ready)
 
     def release(self, hypotheses: Iterable[Hypothesis]) -> None:

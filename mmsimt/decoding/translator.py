@@ -79,8 +79,11 @@ class Translator:
                 readers[place].source.regions = None
         return [[results[place][column] for place in range(len(readers))] for column in range(len(chosen))]
 
-    def stream(self, policy: str | Policy | None = None, image: Image = None, tokenized: bool = False) -> Stream:
-        return Stream(Engine(self.model), self.policy(policy), self.regions(image), tokenized)
+    def stream(
+        self, policy: str | Policy | None = None, image: Image = None, tokenized: bool = False, segment: bool = False
+    ) -> Stream:
+        """With `segment`, the stream finds the ends of sentences itself."""
+        return Stream(Engine(self.model), self.policy(policy), self.regions(image), tokenized, segment)
 
     def policy(self, policy: str | Policy | None) -> Policy:
         """The policy for a spec, or the model's default, once it is clear that this model can follow it."""

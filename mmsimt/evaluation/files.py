@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from mmsimt.data.corpus import read_together
+from mmsimt.decoding.live import Fragment, LivePrinter, live_input, standard_input_is_live
+from mmsimt.decoding.segmenter import require_segmenter
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.testset import StoredImages, TestSet
+from mmsimt.evaluation.unsegmented import score_unsegmented, stream_lines
 from mmsimt.policies import expand
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import clean, decode_lines, read_lines
@@ -34,6 +38,9 @@ class Images:
         if start + count > len(self.stored):
             raise UserError(f"{self.listing} has {len(self.stored):,} lines, and the input has more")
         return self.stored[start : start + count]
+
+    def of_line(self, line: int) -> Any:
+        return (self.of_lines(line, 1) or [None])[0]
 
     def check_count(self, lines: int, name: object) -> None:
         if self.stored is not None and lines != len(self.stored):
@@ -69,19 +76,30 @@ def translate_lines(
     tokenized: bool,
     as_log: bool,
     batch_size: int,
+    segment: bool = False,
 ) -> None:
     """Prints a line for each line of the file, or of standard input."""
     name = path or "standard input"
     translator.policy(policy)
+    if segment:
+        require_segmenter(translator.model)
     lines = read_lines(path) if path else map(clean, decode_lines(sys.stdin.buffer, "standard input"))
     if path and path.is_file() and images.stored is not None:
         images.check_count(sum(1 for _ in read_lines(path)), name)
     done = 0
-    while chunk := list(itertools.islice(lines, CHUNK)):
-        test_set = TestSet(chunk, None, images.of_lines(done, len(chunk)), tokenized, done)
-        for instance in _decode(test_set, translator, [policy], batch_size, name)[0]:
-            print(instance.to_json() if as_log else instance.prediction)
-        done += len(chunk)
+    chunks = iter(lambda: list(itertools.islice(lines, CHUNK)), [])
+    printer = LivePrinter(lambda line: translator.stream(policy, images.of_line(line), tokenized, segment))
+    with live_input(as_log) if path is None and standard_input_is_live() else nullcontext(chunks) as parts:
+        for part in parts:
+            if isinstance(part, Fragment):
+                printer.show(part, done)
+                done += part.ends_line
+                continue
+            test_set = TestSet(part, None, images.of_lines(done, len(part)), tokenized, done)
+            for instance in _decode(test_set, translator, [policy], batch_size, name, segment)[0]:
+                print(instance.to_json() if as_log else instance.prediction)
+            sys.stdout.flush()
+            done += len(part)
     images.check_count(done, name)
 
 
@@ -94,6 +112,7 @@ def evaluate_files(
     tokenized: bool,
     batch_size: int,
     out: Path | None,
+    segment: bool = False,
 ) -> list[dict[str, Any]]:
     """The scores of each policy."""
     from mmsimt.evaluation.results import Point, save_point  # `translate` should not wait for sacrebleu
@@ -107,6 +126,13 @@ def evaluate_files(
         raise UserError(f"{reference} holds no sentences")
     images.check_count(len(rows), source)
     test_set = TestSet([row[0] for row in rows], [row[1] for row in rows], images.of_lines(0, len(rows)), tokenized)
+    if segment:
+        if out or images.stored is not None:
+            raise UserError("--segment scores one stream, so it takes neither --out nor --features")
+        return [
+            {"policy": spec or card.policy} | score_unsegmented(test_set, translator, spec)
+            for spec in [*policies] or [None]
+        ]
     logs = _decode(test_set, translator, policies or [None], batch_size, source)
     scores = []
     for policy, instances in zip(policies or [card.policy], logs, strict=True):
@@ -117,8 +143,17 @@ def evaluate_files(
     return scores
 
 
-def _decode(test_set: TestSet, translator: Translator, policies: Sequence[Any], batch_size: int, name: object) -> Any:
+def _decode(
+    test_set: TestSet,
+    translator: Translator,
+    policies: Sequence[Any],
+    batch_size: int,
+    name: object,
+    segment: bool = False,
+) -> Any:
     try:
+        if segment:
+            return [stream_lines(test_set, translator, policy) for policy in policies]
         return test_set.decode(translator, policies, batch_size)
     except UserError as error:
         raise UserError(f"{name}, {error}" if str(error).startswith("line ") else str(error)) from None

@@ -65,13 +65,12 @@ class Result:
 
 def save_point(run_dir: Path, point: Point, instances: Sequence[Instance]) -> None:
     """The JSON file goes first and comes back last, so a point is either whole or absent."""
-    test_set = [(instance.source, instance.reference) for instance in instances]
     record = {
         "format": FORMAT,
         "point": asdict(point),
         "scores": score(instances),
         "tokenized": instances[0].tokenized,
-        "fingerprint": _digest(test_set),
+        "fingerprint": _digest([(instance.source, instance.reference) for instance in instances]),
         "sentence_statistics": statistics.sentence_statistics(instances).tolist(),
     }
     path = _path(run_dir, point)
@@ -80,8 +79,14 @@ def save_point(run_dir: Path, point: Point, instances: Sequence[Instance]) -> No
     write_text(path, json.dumps(record, separators=(",", ":")) + "\n")
 
 
-def has_point(run_dir: Path, point: Point) -> bool:
-    return _path(run_dir, point).is_file()
+def has_point(
+    run_dir: Path, point: Point, sentences: Sequence[tuple[str, str]] | None = None, since: float = 0
+) -> bool:
+    """Whether the point was stored after the time `since` and, if `sentences` are given, scored on those pairs."""
+    path = _path(run_dir, point)
+    if not path.is_file() or path.stat().st_mtime < since:
+        return False
+    return sentences is None or _load(run_dir, path).fingerprint == _digest(sentences)
 
 
 def load_points(run_dir: Path) -> list[Result]:

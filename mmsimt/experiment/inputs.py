@@ -11,19 +11,20 @@ from mmsimt.config.schema import DataConfig, Split, System
 from mmsimt.data import downloads, shapes
 from mmsimt.data.corpus import Files, mask_source, read_rows, split_files
 from mmsimt.evaluation.testset import StoredImages, TestSet
-from mmsimt.training.processes import Team
 from mmsimt_features.detectors import DEFAULT_DETECTOR
 from mmsimt_features.errors import UserError
 from mmsimt_features.extract import extract_features
 from mmsimt_features.lines import read_lines
+from mmsimt_features.names import locate_images
 from mmsimt_features.store import FeatureStore
+from mmsimt_features.team import Team
 
 log = logging.getLogger(__name__)
 
 
 class Inputs:
-    def __init__(self, system: System, out: Path, team: Team) -> None:
-        self.system, self.out, self.team = system, out, team
+    def __init__(self, system: System, out: Path, team: Team, device: str) -> None:
+        self.system, self.out, self.team, self.device = system, out, team, device
         with team.leader_first():
             self.data = _locate(system.data, out)
         for name in _file_names(self.data):
@@ -48,9 +49,8 @@ class Inputs:
             names = _present(folder, names)
         settings = hashlib.sha256(config.model_dump_json().encode()).hexdigest()[:8]
         path = self.out / "features" / f"{settings}.h5"
-        with self.team.leader_first():
-            detector = config.detector or DEFAULT_DETECTOR
-            extract_features(folder, path, names, detector, config.size, config.regions, str(self.team.device))
+        detector = config.detector or DEFAULT_DETECTOR
+        extract_features(folder, path, names, detector, config.size, config.regions, self.device, team=self.team)
         return FeatureStore(path)
 
     def join_images(self, names: list[str], split: Split) -> tuple[np.ndarray, np.ndarray]:
@@ -100,9 +100,8 @@ def _file_names(data: DataConfig) -> list[str]:
 
 
 def _present(folder: Path, names: list[str]) -> list[str]:
-    from mmsimt_features.names import locate_images
-
     files = locate_images(folder, names)
     present = [name for name, path in files.items() if path.exists()]
-    log.info("%s has %s of the %s listed images", folder, f"{len(present):,}", f"{len(files):,}")
+    if len(present) < len(files):
+        log.info("%s has %s of the %s listed images", folder, f"{len(present):,}", f"{len(files):,}")
     return present

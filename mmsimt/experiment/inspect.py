@@ -89,7 +89,7 @@ def _draw(
     across = np.repeat([1, *path], 2)[1:-1] - 1
     down = np.repeat(np.arange(len(path)), 2)
     for axes, (title, values) in zip(every, panels.items(), strict=True):
-        shown = axes.imshow(values[0].float().cpu(), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        shown = axes.imshow(values[0].float().numpy(force=True), cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.plot(across, down, color="tab:orange", marker="o", markevery=slice(1, None, 2), markersize=4)
         axes.set_xticks(range(len(columns)), columns, rotation=90, parse_math=False)
         axes.set_yticks(range(len(rows)), rows, parse_math=False)

@@ -6,33 +6,34 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from mmsimt.config.schema import Experiment, System
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.results import Point, has_point, save_point
 from mmsimt.evaluation.testset import StoredImages, TestSet
-from mmsimt.experiment.folder import claim
-from mmsimt.experiment.inputs import Inputs
+from mmsimt.experiment.folder import RECORD, claim
 from mmsimt.experiment.systems import Systems
 from mmsimt.policies import expand, parse_policy
-from mmsimt.training.processes import Team
 from mmsimt_features.devices import choose_device
 from mmsimt_features.errors import UserError
+from mmsimt_features.team import Team, torchrun_team
 
 log = logging.getLogger(__name__)
 
 
 def train(experiment: Experiment, out: Path, name: str, device: str | None = None) -> Path:
     """Trains one system, and returns its model's folder."""
-    with _team(experiment, out, device) as team:
-        return Systems(experiment, out, team).train(name)
+    with _team(experiment, out, device) as (team, chosen):
+        return Systems(experiment, out, team, chosen).train(name)
 
 
 def run(experiment: Experiment, out: Path, device: str | None = None) -> str:
     """Trains and scores every system, skipping what is finished, and returns the report's main table."""
-    _check_curves(experiment)
-    with _team(experiment, out, device) as team:
+    check_curves(experiment)
+    with _team(experiment, out, device) as (team, chosen):
         for repeat in range(experiment.repeats):
-            systems = Systems(experiment, out, team, repeat)
+            systems = Systems(experiment, out, team, chosen, repeat)
             for name in experiment.systems:
                 _score(systems, name, systems.train(name))
         team.wait()
@@ -44,14 +45,16 @@ def run(experiment: Experiment, out: Path, device: str | None = None) -> str:
 
 
 @contextmanager
-def _team(experiment: Experiment, out: Path, device: str | None) -> Iterator[Team]:
-    team = Team(choose_device(device))
-    with claim(out, experiment) if team.leads else nullcontext():
+def _team(experiment: Experiment, out: Path, device: str | None) -> Iterator[tuple[Team, torch.device]]:
+    chosen = choose_device(device)
+    if chosen.type == "cuda":
+        torch.cuda.set_device(chosen)
+    with torchrun_team(gpus=chosen.type == "cuda") as team, claim(out, experiment) if team.leads else nullcontext():
         team.wait()
-        yield team
+        yield team, chosen
 
 
-def _check_curves(experiment: Experiment) -> None:
+def check_curves(experiment: Experiment) -> None:
     """Finds before training what would stop the report after it."""
     labels: list[str] = []
     for name, system in experiment.systems.items():
@@ -72,9 +75,9 @@ def _score(systems: Systems, name: str, folder: Path) -> None:
     system, out, team = systems.experiment.systems[name], systems.out, systems.team
     if system.curves == {}:
         return
-    translator = Translator.load(folder, str(team.device))
-    inputs = Inputs(system, out, team)
-    data = inputs.data
+    translator = Translator.load(folder, str(systems.device))
+    inputs = systems.inputs(name)
+    data, trained = inputs.data, (folder / RECORD).stat().st_mtime
     curves = system.curves or {name: (translator.model.card.policy,)}
     splits = {"valid": data.valid} | ({"test": data.test} if data.test else {})
     for split, files in splits.items():
@@ -85,7 +88,9 @@ def _score(systems: Systems, name: str, folder: Path) -> None:
                 for spec in specs
                 for setting in expand(spec)
             ]
-            if missing := [point for point in points[team.rank :: team.size] if not has_point(out, point)]:
+            own = points[team.rank :: team.size]
+            sentences = list(zip(test_set.sources, test_set.references or (), strict=True))
+            if missing := [each for each in own if not has_point(out, each, sentences, trained)]:
                 log.info("Scoring %s on %s, image %s: %d settings", folder.name, split, image, len(missing))
                 logs = test_set.decode(translator, [point.policy for point in missing])
                 for point, instances in zip(missing, logs, strict=True):

@@ -3,6 +3,7 @@
 import json
 import logging
 import platform
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -20,12 +21,13 @@ from mmsimt.evaluation.testset import StoredImages
 from mmsimt.experiment.folder import RECORD, model_folder
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.experiment.synthetic import translate_file
+from mmsimt.policies import expand
 from mmsimt.training.loop import CHECKPOINT, Trainer
 from mmsimt.training.objectives import make_objective
-from mmsimt.training.processes import Team
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import write_text
 from mmsimt_features.lines import read_lines
+from mmsimt_features.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +38,23 @@ _TUNABLE = {"dropout", "word_dropout", "image_dropout", "action_head", "fusion"}
 class Systems:
     """The systems of one experiment under one of its seeds."""
 
-    def __init__(self, experiment: Experiment, out: Path, team: Team, repeat: int = 0) -> None:
+    def __init__(self, experiment: Experiment, out: Path, team: Team, device: torch.device, repeat: int = 0) -> None:
         self.experiment, self.out, self.team, self.repeat = experiment, out, team, repeat
+        self.device = device
         self.seed = experiment.seed + repeat
+        self._inputs: dict[str, Inputs] = {}
+
+    def inputs(self, name: str) -> Inputs:
+        if name not in self._inputs:
+            self._inputs[name] = Inputs(self.experiment.systems[name], self.out, self.team, str(self.device))
+        return self._inputs[name]
 
     def train(self, name: str, waiting: tuple[str, ...] = ()) -> Path:
         """The model's folder. Finished training is skipped, and unfinished training resumed."""
         if name in waiting:
             raise UserError(f"systems.{name} depends on itself: {' -> '.join([*waiting, name])}")
         system, folder = self.experiment.systems[name], model_folder(self.out, name, self.repeat)
-        inputs = Inputs(system, self.out, self.team)
+        inputs = self.inputs(name)
         with self.team.leader_first():
             checksums = _check_data(inputs, folder, self.team.leads)
         if (folder / RECORD).exists():
@@ -56,6 +65,8 @@ class Systems:
         }
         log.info("Training %s", folder.name)
         validation = inputs.test_set(inputs.data.valid)
+        if inputs.data.test:
+            inputs.test_set(inputs.data.test)  # its faults, too, are better found before training
         start = Model.load(parents[system.init]) if system.init else None
         features = inputs.features
         with self.team.leader_first():
@@ -69,8 +80,12 @@ class Systems:
             start.check_detector(features.detector, features.path)
         objective = make_objective(model, system.training)
         model.card = model.card.model_copy(update={"policy": system.policy or objective.default_policy})
-        Translator(model).policy(None)  # a wrong default is refused before training, not after
-        objective.to(self.team.device)
+        for spec in [
+            None,
+            *(each for specs in (system.curves or {}).values() for sweep in specs for each in expand(sweep)),
+        ]:
+            Translator(model).policy(spec)  # one that the model cannot follow is refused before training, not after
+        objective.to(self.device)
         trainer = Trainer(model, objective, dataset, self.team, self.seed)
         trainer.fit(validation, folder)
         if self.team.leads:
@@ -109,7 +124,7 @@ class Systems:
         return parts
 
     def _translator(self, path: Path, source: str, target: str, tokenized: bool) -> Translator:
-        translator = Translator.load(path, str(self.team.device))
+        translator = Translator.load(path, str(self.device))
         card = translator.model.card
         if (card.source, card.target, card.tokenized) != (source, target, tokenized):
             raise UserError(
@@ -127,7 +142,7 @@ class Systems:
             "pairs": len(trainer.dataset.pairs),
             "parameters": sum(parameter.numel() for parameter in trainer.model.network.parameters()),
             "seconds": round(trainer.progress.seconds),
-            "device": f"{self.team.size} x {self.team.device.type}, {'bfloat16' if trainer.half else 'float32'}",
+            "device": f"{self.team.size} x {self.device.type}, {'bfloat16' if trainer.half else 'float32'}",
             "versions": {"python": platform.python_version()}
             | {name: metadata.version(name) for name in ("mmsimt", "torch", "sentencepiece", "sacrebleu")},
         }
@@ -170,7 +185,7 @@ def _create(inputs: Inputs, dataset: Dataset, start: Model | None) -> Model:
     )
     casing = learn_casing(read_lines(data.path(data.cased))) if data.cased else {}
     if start is None:
-        return Model(card, dataset.vocabularies, Model.create(card, dataset.vocabularies).network, casing)
+        return replace(Model.create(card, dataset.vocabularies), casing=casing)
     old, new = (each.model_dump(exclude=_TUNABLE) for each in (start.card.model, config))
     if changes := list(differences(old, new, "model")):
         raise UserError(f"init: {inputs.system.init} has another architecture: {'; '.join(changes)}")

@@ -1,4 +1,4 @@
-"""The recurrent models of Caglayan et al. (2020): text only, DEC-OD and DEC-OC (`attention`), and ENC-OD (`encoder`)."""
+"""The GRU models of Caglayan et al. (2020): text only, DEC-OD and DEC-OC (`attention`), and ENC-OD (`encoder`)."""
 
 import torch
 from torch import Tensor, nn

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from mmsimt.config.schema import Head
 from mmsimt.models.network import Network
+from mmsimt.models.segmenter import SentenceTagger
 
 HIDDEN = 128
 
@@ -74,6 +75,8 @@ def add_head(network: Network, head: Head) -> None:
         module = (LinearActionHead if network.config.action_head == "linear" else ConfidenceActionHead)(width)
     elif head == "agent":
         module = Agent(width + embedding)
+    elif head == "segmenter":
+        module = SentenceTagger(embedding)
     else:
         module = BoundaryTagger(embedding)
     network.heads[head] = module.to(network.device)

@@ -53,7 +53,7 @@ class Prediction:
 
 @dataclass
 class Step:
-    """A batch of streams, each about to read or to write. A unit is a word, or a piece in a model that counts pieces."""
+    """Streams that are about to read or write. A unit is a word, or a piece where the model says so."""
 
     prediction: Prediction  # what a write would write; a policy may put another in its place
     read: Tensor  # [batch]: source units read

@@ -22,11 +22,12 @@ from mmsimt.evaluation.scores import bleu_and_lag
 from mmsimt.evaluation.testset import TestSet
 from mmsimt.training.optimizer import PLATEAU, learning_rate, make_optimizers
 from mmsimt.training.paths import Objective
-from mmsimt.training.processes import Team, deferred_signals
 from mmsimt.training.progress import MetricsLog, Progress, load_checkpoint, plot_history, save_checkpoint
+from mmsimt.training.signals import deferred_signals
 from mmsimt_features.devices import fast_half
 from mmsimt_features.errors import UserError
 from mmsimt_features.progress import progress_bar
+from mmsimt_features.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +45,10 @@ class Trainer:
     def __init__(self, model: Model, objective: Objective, dataset: Dataset, team: Team, seed: int) -> None:
         self.model, self.objective, self.dataset, self.team, self.seed = model, objective, dataset, team, seed
         self.config = config = objective.config
+        self.device = model.network.device
         self.optimizers = make_optimizers(objective, config)
         self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
-        self.half = fast_half(team.device) if config.precision == "auto" else config.precision == "bfloat16"
+        self.half = fast_half(self.device) if config.precision == "auto" else config.precision == "bfloat16"
         self.shared = DistributedDataParallel(objective, broadcast_buffers=False) if team.size > 1 else None
         self.progress = Progress()
         self.metrics: MetricsLog | None = None
@@ -70,7 +72,7 @@ class Trainer:
                     done = progress.epoch * len(plan) + progress.batches
                     bar.update(task, completed=done, total=config.epochs * len(plan))
                     due = time.monotonic() - saved >= 60 * config.checkpoint_minutes
-                    stop, due = self.team.total(torch.tensor([len(signals), due], device=self.team.device))
+                    stop, due = self.team.total(torch.tensor([len(signals), due]))
                     if stop or due:
                         self._checkpoint(folder, parts)
                         saved = time.monotonic()
@@ -118,7 +120,7 @@ class Trainer:
             epoch = 0 if self.objective.fixed_batches else self.progress.epoch
             torch.manual_seed(hash((self.seed, epoch, batch.pairs[0])))
             with self.shared.no_sync() if self.shared and batch is not batches[-1] else nullcontext():
-                with torch.autocast(self.team.device.type, torch.bfloat16, self.half):
+                with torch.autocast(self.device.type, torch.bfloat16, self.half):
                     loss = (self.shared or self.objective)(batch) * (not idle)
                 (loss * (self.team.size / pieces)).backward()  # DDP takes the mean of the processes' gradients
             losses.append(loss.detach())
@@ -140,7 +142,7 @@ class Trainer:
     def _prefetch(self, updates: list[list[np.ndarray]]) -> Iterator[list[Batch]]:
         def load(everyones: list[np.ndarray]) -> list[Batch]:
             own = everyones[self.team.rank :: self.team.size] or everyones[:1]
-            return [self.dataset.batch(pairs).to(self.team.device) for pairs in own]
+            return [self.dataset.batch(pairs).to(self.device) for pairs in own]
 
         with ThreadPoolExecutor(1) as loader:
             loading = deque(loader.submit(load, update) for update in updates[:PREFETCH])
@@ -159,7 +161,7 @@ class Trainer:
             judged.network.load_state_dict(mean)
         share = math.ceil(len(validation.sources) / team.size)
         own = validation[team.rank * share : (team.rank + 1) * share].decode(Translator(judged), [None])[0]
-        bleu, lag = bleu_and_lag([instance for part in team.gather(own) for instance in part])
+        bleu, lag = bleu_and_lag(team.gather(own))
         lag = lag if math.isfinite(lag or math.nan) else 0.0
         self._record(BLEU=bleu, AL_hyp=lag)
         log.info("%s, epoch %d: validation BLEU %.2f at lag %.2f", folder.name, progress.epoch, bleu, lag)

@@ -5,6 +5,7 @@ from mmsimt.decoding.model import Model
 from mmsimt.training.lattice import LatticeObjective
 from mmsimt.training.paths import Objective, PathObjective
 from mmsimt.training.reinforce import ReinforceObjective
+from mmsimt.training.segmenter import SegmenterObjective
 from mmsimt.training.units import UnitObjective
 
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -14,6 +15,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "lattice": LatticeObjective,
     "rl": ReinforceObjective,
     "meaningful-unit": UnitObjective,
+    "segmenter": SegmenterObjective,
 }
 
 

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint gpu-check
+
+demo: $(VENV)/.installed
+	$(BIN)/mmsimt run configs/demo.yaml --out runs/demo
+	$(BIN)/python scripts/watch.py "A little girl in a red dress is throwing a ball to her dog."
+
+test: lint
+	$(BIN)/pytest -q
+
+lint: $(VENV)/.developer
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs nothing, so it needs no network: PYTHON must have mmsimt's dependencies and pytest.
+gpu-check: PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/features:$(PYTHONPATH)
+gpu-check:
+	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA device here.')"
+	$(PYTHON) -m pytest -q -m gpu tests/lattice tests/training/test_gpu.py
+	$(PYTHON) scripts/benchmark.py --device cuda
+
+$(VENV)/.installed: setup.cfg
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q torch==2.14.1 torchvision==0.29.1
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.developer: $(VENV)/.installed requirements-peers.txt
+	$(BIN)/pip install -q -e ".[dev,serve,tensorboard]"
+	$(BIN)/pip install -q --no-deps -r requirements-peers.txt
+	touch $@
+
+# detectron2 comes from conda-forge, so its test runs wherever micromamba is present.
+ifneq ($(shell command -v micromamba),)
+export DETECTRON2_PYTHON ?= $(CURDIR)/.venv-detectron2/bin/python
+test: $(DETECTRON2_PYTHON)
+endif
+
+$(CURDIR)/.venv-detectron2/bin/python:
+	micromamba create -y -q -p $(CURDIR)/.venv-detectron2 -f environment-detectron2.yml

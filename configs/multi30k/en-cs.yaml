@@ -1,0 +1,2 @@
+base: en-de.yaml
+data: {target: cs}

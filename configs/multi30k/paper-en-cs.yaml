@@ -1,0 +1,2 @@
+base: paper-en-de.yaml
+data: {target: cs}

@@ -1,0 +1,8 @@
+# Our recipe at a size for 2 cores, on at most 55,000 pairs.
+base: ours.yaml
+data: {vocabulary: 6000, max_pieces: 100}
+model: {width: 192, feed_forward: 384, heads: 4, encoder_layers: 3, target_layers: 2, joiner_layers: 3, dropout: 0.05}
+training: {pairs: 55000, epochs: 4, batch_tokens: 3000, learning_rate: 5e-3, warmup: 150, validate_every: 4}
+systems:
+  gsimt:
+    training: {pairs: 1500, epochs: 6, learning_rate: 5e-3, validate_every: 6}

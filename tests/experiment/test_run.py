@@ -1,0 +1,138 @@
+import json
+import shutil
+
+import filelock
+import pytest
+
+from mmsimt import Translator
+from mmsimt.config.loading import load_experiment
+from mmsimt.evaluation.results import load_points
+from mmsimt.experiment.run import run
+from mmsimt_features.errors import UserError
+
+
+@pytest.fixture
+def go(tiny_config, tmp_path):
+    def call(*overrides):
+        run(load_experiment(tiny_config, overrides), tmp_path / "run", "cpu")
+        return tmp_path / "run"
+
+    return call
+
+
+def record(out, name="only"):
+    return json.loads((out / "models" / name / "record.json").read_text())
+
+
+def stamps(out):
+    return {path: path.stat().st_mtime_ns for folder in ("models", "results") for path in (out / folder).rglob("*.*")}
+
+
+def test_finished_work_is_skipped_and_systems_curves_and_seeds_can_be_added(go):
+    before = stamps(out := go())
+    go("systems.more={}", "systems.only.curves={only: [wait-k:k=3/4]}", "repeats=2")
+    assert before.items() <= stamps(out).items()
+    points = {(each.point.system, each.point.policy, each.point.seed) for each in load_points(out)}
+    assert points == {
+        (*each, seed)
+        for each in [("only", "wait-k:k=3"), ("only", "wait-k:k=4"), ("more", "wait-k:k=3")]
+        for seed in (1, 2)
+    }
+    assert "±" in (out / "report/report.md").read_text()
+
+
+def test_a_changed_config_or_corpus_or_a_second_run_is_refused(go, shapes, tmp_path):
+    root = f"data.root={shutil.copytree(shapes, tmp_path / 'data', ignore=shutil.ignore_patterns('images'))}"
+    before = stamps(out := go(root))
+    with pytest.raises(UserError, match=r"systems\.only\.model\.width was 16 and is now 32"):
+        go(root, "model.width=32")
+    with filelock.FileLock(out / ".lock"), pytest.raises(UserError, match="Another run"):
+        go(root)
+    (tmp_path / "data/train.de").write_text("anders\n" * 1500)
+    with pytest.raises(UserError, match=r"train\.de has changed"):
+        go(root)
+    assert stamps(out) == before
+
+
+def test_a_model_that_is_trained_again_is_scored_again(go):
+    (before,) = load_points(out := go())
+    shutil.rmtree(out / "models")
+    (after,) = load_points(go("training.epochs=6", "training.learning_rate=0.02"))
+    assert after.scores["BLEU"] > before.scores["BLEU"]
+
+
+def test_a_changed_test_set_is_never_reported_with_the_old_scores(go, shapes, tmp_path):
+    root = shutil.copytree(shapes, tmp_path / "data", ignore=shutil.ignore_patterns("images"))
+    overrides = f"data.root={root}", "data.test={source: test.en, target: test.de}"
+    go(*overrides)
+    for language in ("en", "de"):
+        (root / f"test.{language}").write_text("die kugel\n")
+    (result,) = [each for each in load_points(go(*overrides)) if each.point.split == "test"]
+    assert result.scores["sentences"] == 1
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("data.valid.source=typo.en", r"no file .*typo\.en"),
+        ("data.test={source: test.en, target: valid.de}", r"test\.en has 200, .*valid\.de has 100"),
+        ("systems.only.curves={A: wait-k:j=1}", "Unknown key 'j'"),
+        ("systems.only.curves={A: gsimt}", "no action head"),
+        ("systems.only.policy=gsimt", "no action head"),
+        ("systems.only.init=nowhere", "Unknown model 'nowhere'"),
+        ("systems.only.training.teacher=only", "depends on itself"),
+        ("report.baseline=typo", "no curve 'typo'"),
+    ],
+)
+def test_a_mistake_is_found_before_training_and_can_be_put_right(go, tmp_path, override, message):
+    with pytest.raises(UserError, match=message):
+        go(override)
+    assert not list((tmp_path / "run").rglob("metrics.jsonl"))
+    assert record(go())["pairs"] == 200
+
+
+def test_sentences_without_a_photograph(go, shapes, tmp_path):
+    (tmp_path / "some").mkdir()
+    for path in (shapes / "images").glob("*7.png"):
+        shutil.copy(path, tmp_path / "some")
+    overrides = "model.fusion=attention", f"features={{images: {tmp_path / 'some'}, detector: tiny}}"
+    out = go(*overrides, "data.only_with_images=true")
+    assert record(out)["pairs"] == 150 and load_points(out)[0].scores["sentences"] == 10
+    features = next((out / "features").glob("*.h5")).rename(tmp_path / "some.h5")
+    shutil.rmtree(out)
+    with pytest.raises(UserError, match=r"lacks 90 .* 'valid-0\.png'.*only_with_images"):
+        go(overrides[0], f"features.file={features}")
+
+
+def test_distillation_and_back_translation_add_the_models_own_pairs(go, tiny_model, shapes):
+    reverse = "{source: test.de, target: test.en}"
+    out = go(
+        "data.tokenized=true",
+        "data.train={source: test.en, target: test.de, images: test.images}",
+        f"systems.reverse={{data: {{source: de, target: en, train: {reverse}}}, curves: {{}}}}",
+        f"systems.only.training={{pairs: null, teacher: {tiny_model}, back_translation: {{model: reverse, text: valid.de}}}}",
+    )
+    sources = (shapes / "test.en").read_text().splitlines()
+    taught = Translator.load(tiny_model).translate(sources, "consecutive:beam=4", tokenized=True)
+    assert (out / "models/only/distilled-0.txt").read_text().splitlines() == [result.text for result in taught]
+    assert record(out)["pairs"] + sum(record(out)["dropped"].values()) == 200 + 200 + 100
+
+
+def test_fine_tuning_starts_from_the_models_weights(go, tiny_model, translator):
+    shape = translator.model.card.model.model_dump_json(exclude={"fusion"})
+    with pytest.raises(UserError, match=r"model\.width was 64 and is now 16"):
+        go(f"systems.only.init={tiny_model}")
+    out = go(f"systems.only.init={tiny_model}", f"model={shape}", "training.learning_rate=1e-5")
+    assert load_points(out)[0].scores["BLEU"] > 70
+
+
+@pytest.mark.parametrize("objective", ["rl", "meaningful-unit"])
+def test_a_learned_baseline_trains_and_leaves_the_translator_alone(go, tiny_model, translator, objective):
+    shape = translator.model.card.model.model_dump_json(exclude={"fusion"})
+    training = f"{{objective: {objective}, epochs: 2, pairs: 100, batch_tokens: 100, optimizer: adamw}}"
+    curves = f"{{A: '{objective}:threshold=0/0.5/1'}}"
+    out = go(f"model={shape}", f"systems.only={{init: {tiny_model}, training: {training}, curves: {curves}}}")
+    scores = {each.point.policy.partition("=")[2]: each.scores for each in load_points(out)}
+    assert scores["0"]["AL_hyp"] <= scores["0.5"]["AL_hyp"] <= scores["1"]["AL_hyp"] == 8 > scores["0"]["AL_hyp"]
+    trained = Translator.load(out).model.network
+    assert trained.newest.weight.equal(translator.model.network.newest.weight)
