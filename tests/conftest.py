@@ -105,3 +105,14 @@ def untrained(translator):
         return Translator(model)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def segmenting_model(tiny_model, shapes, shape_features, tmp_path_factory):
+    """`tiny_model` with a segmenter."""
+    from mmsimt.experiment.run import train
+
+    overrides = [f"systems.gsimt.init={tiny_model}", "systems.gsimt.policy=gsimt", f"features.file={shape_features}"]
+    overrides += [f"systems.gsimt.training.{each}" for each in ("objective=segmenter", "epochs=3")]
+    overrides += [f"data.root={shapes}", "systems.gsimt.model.image_dropout=0.1"]
+    return train(load_experiment("configs/demo.yaml", overrides), tmp_path_factory.mktemp("segmenter"), "gsimt", "cpu")

@@ -129,10 +129,8 @@ def evaluate_files(
     if segment:
         if out or images.stored is not None:
             raise UserError("--segment scores one stream, so it takes neither --out nor --features")
-        return [
-            {"policy": spec or card.policy} | score_unsegmented(test_set, translator, spec)
-            for spec in [*policies] or [None]
-        ]
+        chosen: Sequence[Any] = policies or [None]
+        return [{"policy": spec or card.policy} | score_unsegmented(test_set, translator, spec) for spec in chosen]
     logs = _decode(test_set, translator, policies or [None], batch_size, source)
     scores = []
     for policy, instances in zip(policies or [card.policy], logs, strict=True):

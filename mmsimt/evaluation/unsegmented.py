@@ -1,0 +1,115 @@
+"""Translating text that has no sentence ends, and scoring it after re-alignment to the reference."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from mmsimt.decoding.engine import Engine
+from mmsimt.decoding.segmenter import FULL_STOP, as_spoken
+from mmsimt.decoding.sentence import Translation
+from mmsimt.decoding.stream import SENTENCES_AT_ONCE, Stream
+from mmsimt.decoding.translator import Translator
+from mmsimt.evaluation.logs import Instance
+from mmsimt.evaluation.testset import TestSet
+from mmsimt_features.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MAX_SENTENCES = 5000  # re-alignment takes time in the square of the length
+WITHIN_A_SENTENCE = ("AP", "ATD", "YAAL", "CW")  # not defined for delays that lie outside their sentence
+
+
+def stream_lines(test_set: TestSet, translator: Translator, policy: str | None) -> list[Instance]:
+    """Each line is a stream of its own, in which the segmenter finds the sentences."""
+    instances = []
+    for place, line in enumerate(test_set.sources):
+        translation = Translation("", [], 0)
+        if line:
+            image = None if test_set.images is None else test_set.images[place]
+            stream = translator.stream(policy, image, test_set.tokenized, segment=True)
+            try:
+                translation = Translation(" ".join(stream.push(line, final=True)), stream.delays, stream.read)
+            except UserError as error:
+                raise UserError(f"line {test_set.start + place + 1}: {error}") from None
+        instances.append(_in_words(test_set.instance(translator, place, translation)))
+    return instances
+
+
+def score_unsegmented(test_set: TestSet, translator: Translator, policy: str | None) -> dict[str, Any]:
+    """The scores of the source as one stream without punctuation; under `given`, with its boundaries given."""
+    from mmsimt.evaluation.scores import score  # `translate` should not wait for sacrebleu
+
+    if len(test_set.sources) > MAX_SENTENCES:
+        raise UserError(f"--segment re-aligns at most {MAX_SENTENCES:,} sentences")
+    rows = [
+        (as_spoken(source.split()), reference)
+        for source, reference in zip(test_set.sources, test_set.references or (), strict=True)
+    ]
+    sentences = [words for words, reference in rows if words and reference]
+    if not sentences:
+        raise UserError("There are no sentences to score")
+    references = [reference for words, reference in rows if words and reference]
+    spoken = TestSet([" ".join(words) for words in sentences], references, None, test_set.tokenized)
+    image = None if test_set.images is None else test_set.images[0]
+    found = score(_with_found_boundaries(spoken, translator, policy, image))
+    given = score(_with_given_boundaries(spoken, translator, policy, image))
+    if given["AL"] is not None:
+        shown = policy or translator.model.card.policy
+        log.info("%s with the boundaries given: BLEU %.2f, AL %.2f", shown, given["BLEU"], given["AL"])
+    return found | dict.fromkeys(WITHIN_A_SENTENCE) | {"given": given}
+
+
+def realign(words: Sequence[str], references: Sequence[str]) -> list[int]:
+    """How many of the words go to each reference, so that the word error rate is least."""
+    try:
+        from mweralign import align_texts
+    except ModuleNotFoundError:
+        raise UserError("--segment needs mweralign to re-align the output: pip install mweralign") from None
+    if not words:
+        return [0] * len(references)
+    # The aligner gives a meaning to some words, such as ###, so it sees numbers in their place.
+    numbers: dict[str, int] = {}
+
+    def numbered(text: Sequence[str]) -> str:
+        return " ".join(str(numbers.setdefault(word.lower(), len(numbers))) for word in text)
+
+    aligned = align_texts("\n".join(numbered(reference.split()) for reference in references), numbered(words))
+    return [len(line.split()) for line in aligned.split("\n")]
+
+
+def _with_found_boundaries(spoken: TestSet, translator: Translator, policy: str | None, image: Any) -> list[Instance]:
+    """A delay counts from the start of the reference's own source sentence, so it can be negative or pass its end."""
+    stream = translator.stream(policy, image, spoken.tokenized, segment=True)
+    words = stream.push(" ".join(spoken.sources), final=True)
+    ends = list(itertools.accumulate(realign(words, spoken.references or ())))
+    instances, before = [], 0
+    for place, (source, start, end) in enumerate(zip(spoken.sources, [0, *ends[:-1]], ends, strict=True)):
+        delays = [delay - before for delay in stream.delays[start:end]]
+        translation = Translation(" ".join(words[start:end]), delays, len(source.split()))
+        instances.append(_in_words(spoken.instance(translator, place, translation)))
+        before += translation.source_length
+    return instances
+
+
+def _with_given_boundaries(spoken: TestSet, translator: Translator, policy: str | None, image: Any) -> list[Instance]:
+    """The full stop comes with the last word, at no cost in lag."""
+    engine, chosen, regions = Engine(translator.model), translator.policy(policy), translator.regions(image)
+    instances: list[Instance] = []
+    for start in range(0, len(spoken.sources), SENTENCES_AT_ONCE):
+        streams = []
+        for source in spoken.sources[start : start + SENTENCES_AT_ONCE]:
+            streams.append(Stream(engine, chosen, regions, spoken.tokenized))
+            streams[-1].feed(f"{source} {FULL_STOP}", final=True)
+        engine.advance([hypothesis for stream in streams for hypothesis in stream.hypotheses()])
+        for stream in streams:
+            text, length = " ".join(stream.collect()), stream.read - 1
+            translation = Translation(text, [min(delay, length) for delay in stream.delays], length)
+            instances.append(_in_words(spoken.instance(translator, len(instances), translation)))
+    return instances
+
+
+def _in_words(instance: Instance) -> Instance:
+    """A stream counts words, whatever the model's unit."""
+    return replace(instance, unit="word", reference_length=None)
