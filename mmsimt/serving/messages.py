@@ -1,0 +1,60 @@
+"""What clients send and get back."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class _FromClient(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Options(_FromClient):
+    policy: str | None = Field(None, max_length=200, description="As in wait-k:k=3. By default, the model's own.")
+    image: str | None = Field(None, max_length=64, description="An id from POST /images.")
+    tokenized: bool = Field(False, description="Text in and out is lower-cased and Moses-tokenised.")
+
+
+class StreamOptions(Options):
+    segment: bool = False
+
+
+class Push(_FromClient):
+    text: str = ""
+    final: bool = False
+
+
+class Sentences(Options):
+    # Given a bound, pydantic also refuses a string that is not valid Unicode.
+    sentences: list[Annotated[str, Field(max_length=10_000)]] = Field(max_length=256)
+
+
+class Result(BaseModel):
+    text: str
+    delays: list[int] = Field(description="The source words that had been read when each target word was complete.")
+
+
+class Results(BaseModel):
+    translations: list[Result]
+
+
+class Region(BaseModel):
+    box: list[float] = Field(description="x1, y1, x2, y2, as fractions of the upright image.")
+    label: str | None
+    score: float | None
+
+
+class Detection(BaseModel):
+    image: str = Field(description="The id to give when translating.")
+    regions: list[Region]
+
+
+class Health(BaseModel):
+    status: str = "ok"
+    streams: int = Field(description="Open now.")
+    source: str
+    target: str
+    policy: str = Field(description="The model's default.")
+    heads: list[str] = Field(description="action allows the gsimt policy, and segmenter allows segment.")
+    takes_image: bool
+    limits: dict[str, float]

@@ -1,0 +1,75 @@
+"""A simulstream speech processor. simulstream carries audio, so this translates what another processor hears."""
+
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+from simulstream.server.speech_processors import SpeechProcessor, speech_processor_class_load
+from simulstream.server.speech_processors.incremental_output import IncrementalOutput
+
+from mmsimt.decoding.translator import Translator
+from mmsimt_features.errors import UserError
+
+KEPT_TOKENS = 256  # of the transcript; a recogniser cannot revise further back
+
+
+class Processor(SpeechProcessor):
+    """Config keys: `recognizer` (a speech processor's config), `model`, and optionally `policy`, `image`, `device`,
+    and `hold`: how many of the transcript's last words wait, since the recogniser may still extend or revise them.
+    """
+
+    translator: ClassVar[Translator]
+
+    @classmethod
+    def load_model(cls, config: SimpleNamespace) -> None:
+        if not hasattr(cls, "translator"):  # simulstream calls this for each processor of its pool
+            cls.translator = Translator.load(config.model, getattr(config, "device", None))
+        speech_processor_class_load(config.recognizer["type"]).load_model(SimpleNamespace(**config.recognizer))
+
+    def __init__(self, config: SimpleNamespace) -> None:
+        super().__init__(config)
+        self.recognizer = speech_processor_class_load(config.recognizer["type"])(SimpleNamespace(**config.recognizer))
+        self.regions = self.translator.regions(getattr(config, "image", None))
+        self.clear()
+
+    @property
+    def speech_chunk_size(self) -> float:
+        return self.recognizer.speech_chunk_size
+
+    def clear(self) -> None:
+        self.recognizer.clear()
+        self.set_source_language(self.translator.model.card.source)
+        self.stream = self.translator.stream(getattr(self.config, "policy", None), self.regions, segment=True)
+        self.tokens: list[str] = []
+        self.pushed = 0  # words of `tokens`
+
+    def set_source_language(self, language: str) -> None:
+        self.recognizer.set_source_language(language)
+        self.recognizer.set_target_language(language)  # it transcribes
+
+    def set_target_language(self, language: str) -> None:
+        if language != (target := self.translator.model.card.target):
+            raise UserError(f"This model translates into {target}, not {language}")
+
+    def process_chunk(self, waveform: np.ndarray[Any, Any]) -> IncrementalOutput:
+        return self._translate(self.recognizer.process_chunk(waveform), final=False)
+
+    def end_of_stream(self) -> IncrementalOutput:
+        return self._translate(self.recognizer.end_of_stream(), final=True)
+
+    def tokens_to_string(self, tokens: list[str]) -> str:
+        return " ".join(tokens)
+
+    def _translate(self, heard: IncrementalOutput, final: bool) -> IncrementalOutput:
+        self.tokens[max(0, len(self.tokens) - len(heard.deleted_tokens)) :] = heard.new_tokens
+        transcript = self._words(self.tokens)
+        settled = max(self.pushed, len(transcript) - (0 if final else getattr(self.config, "hold", 1)))
+        words = self.stream.push(" ".join(transcript[self.pushed : settled]), final)
+        self.pushed = settled
+        if len(self.tokens) > 2 * KEPT_TOKENS:
+            self.tokens = self.tokens[-KEPT_TOKENS:]
+            self.pushed = max(0, self.pushed - (len(transcript) - len(self._words(self.tokens))))
+        return IncrementalOutput(words, self.tokens_to_string(words), [], "")
+
+    def _words(self, tokens: list[str]) -> list[str]:
+        return self.recognizer.tokens_to_string(tokens).split()

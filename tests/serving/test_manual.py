@@ -1,0 +1,23 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_examples_run(segmenting_model):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.S)
+    names = {}
+    exec("".join(examples).replace('"multi30k-en-de"', repr(str(segmenting_model))), names)
+    assert names["stream"].read == 15 and names["stream"].delays[-1] == 15
+
+
+def test_the_benchmark_runs_every_row(segmenting_model, shapes):
+    sizes = ["--sentences", "10", "--repeats", "1", "--streams", "4", "--seconds", "2.7", "--words", "1000"]
+    arguments = [ROOT / "scripts/benchmark_live.py", segmenting_model, "--source", shapes / "test.en", "--tokenized"]
+    output = subprocess.run([sys.executable, *arguments, *sizes], check=True, stdout=subprocess.PIPE).stdout
+    rows = {row["row"]: row for row in map(json.loads, output.splitlines())}
+    assert list(rows) == ["file", "stream", "load", "long", "start"]
+    assert (rows["load"]["words"], rows["load"]["sentences"], rows["load"]["wrong"]) == (32, 4, 0)
