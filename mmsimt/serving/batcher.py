@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.stream import Stream
+from mmsimt.policies.rules import WaitK
 
 STEPS_PER_TURN = 2  # between turns, answers go out and new words join, so a long sentence holds up no other
+USUAL_WORDS = 56  # that the caches have room for from the start
 
 
 @dataclass
@@ -22,6 +24,16 @@ class Batcher:
         self.engine = engine
         self._waiting: dict[Stream, _Waiting] = {}
         self._turn: asyncio.Handle | None = None
+
+    def warm_up(self, count: int) -> None:
+        """Grows the engine's caches to `count` streams now. Under load, each doubling would stall every stream."""
+        streams = [Stream(self.engine, WaitK(k=1), None, tokenized=True) for _ in range(count)]
+        streams[0].push("a " * USUAL_WORDS)
+        for stream in streams:
+            stream.feed("a")
+        self.engine.advance([each for stream in streams for each in stream.hypotheses()], max_steps=1)
+        for stream in streams:
+            stream.close()
 
     async def translate(self, stream: Stream) -> list[str]:
         """The words that can be made of what the stream has been fed."""

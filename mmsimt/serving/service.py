@@ -34,6 +34,7 @@ class Service:
         self._worker = ThreadPoolExecutor(1)  # for POSTs, which must not hold up the streams
         self._jobs = 0
         self._images: OrderedDict[str, np.ndarray] = OrderedDict()  # features, by last use
+        self._batcher.warm_up(limits.streams)
         translator.read("Ready.", tokenized=False)  # loads the tokeniser now, not while streams wait
 
     def health(self) -> Health:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from urllib.parse import urlencode
 
 import httpx
+import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -83,6 +84,16 @@ def test_streams_share_steps_and_a_long_one_holds_up_no_other(untrained):
 
     asyncio.run(everyone())
     assert sizes[0] == 10 and finished[:9] == ["cup"] * 9
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "gru"])
+def test_warming_up_leaves_room_and_no_trace(untrained, architecture):
+    translator = untrained(architecture=architecture, fusion="attention", image_dropout=0.0)
+    engine, regions = Engine(translator.model), np.ones((3, translator.model.card.detector.width))
+    Batcher(engine).warm_up(8)
+    assert len(engine.rows.free) == 8
+    words = Stream(engine, translator.policy(None), regions, False).push(LINE, final=True)
+    assert words == translator.translate([LINE], images=[regions])[0].text.split()
 
 
 def test_a_failed_step_is_passed_to_those_who_wait(translator):
