@@ -16,7 +16,7 @@ systems:
     training: &head
       objective: lattice
       lattice: {zeta: 9, lag_cost: 0.1}
-      pairs: 6000
+      pairs: 4000
       epochs: 5
       batch_tokens: 500
       optimizer: adamw
@@ -77,13 +77,13 @@ systems:
       batch_tokens: 300
       learning_rate: 1e-3
     curves:
-      RL: rl:threshold=0.1/0.3/0.5/0.7/0.9/0.97
+      RL: rl:threshold=0.2/0.25/0.3/0.4/0.5/0.7
 
   meaningful-unit:
     init: multi-path
     training: {<<: *head, objective: meaningful-unit, learning_rate: 2e-3}
     curves:
-      Meaningful unit: meaningful-unit:threshold=0.02/0.05/0.1/0.2/0.35/0.5
+      Meaningful unit: meaningful-unit:threshold=0.35/0.5/0.6/0.7/0.8
 
   dec-od:
     model: &gru {architecture: gru, width: 320, embedding: 200, encoder_layers: 2, dropout: 0.3, fusion: attention}

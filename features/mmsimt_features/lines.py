@@ -1,9 +1,10 @@
 """The one reader of text files."""
 
 import gzip
+import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -43,5 +44,11 @@ def read_raw_lines(path: Path, max_bytes: int = MAX_LINE_BYTES) -> Iterator[str]
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """The cleaned lines of a plain or `.gz` file, streamed."""
-    return map(clean, read_raw_lines(path))
+    """The cleaned lines of a plain or `.gz` file, or the segments of a WMT `.sgm`, streamed."""
+    lines = read_raw_lines(path)
+    return map(clean, sgml_segments(lines) if ".sgm" in path.suffixes else lines)
+
+
+def sgml_segments(lines: Iterable[str]) -> Iterator[str]:
+    """WMT's SGML is not XML (`&` is bare), so take each segment's text as it stands, which is what sacrebleu scores."""
+    return (" ".join(segment[1].split()) for line in lines if (segment := re.match(r"<seg [^>]*>(.*)</seg>", line)))

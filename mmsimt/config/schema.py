@@ -114,7 +114,7 @@ class LatticeConfig(Section):
     zeta: float = 3.0
     lag_cost: NonNegative = 0.0  # nats per source word above the diagonal
     top_k: Size | None = None
-    band: Size | None = None  # cells scored per row; None scores all
+    band: Size | None = 8  # cells scored per row; None scores all
     band_lead: float = -2.0  # where the band starts, in words from the diagonal
     frozen: bool = True
     noisy: bool = False  # score a frozen backbone with dropout on, which makes training text look unseen
@@ -162,7 +162,6 @@ class TrainingConfig(Section):
     clip: Positive = 1.0
     label_smoothing: Share = 0.1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    compile: bool = False
     validate_every: Size = 1  # epochs
     max_lag: Positive | None = None  # a checkpoint that lags more is worse than any that does not
     keep: Literal["best", "last"] = "best"

@@ -4,20 +4,18 @@ MMSIMT_CACHE moves the default folder. MMSIMT_MIRROR takes the place of a corpus
 """
 
 import os
-import re
 import shutil
 import tarfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 import pooch
 from filelock import FileLock
 
 from mmsimt_features.errors import UserError, unknown
 from mmsimt_features.files import replacing
-from mmsimt_features.lines import decode_lines
+from mmsimt_features.lines import decode_lines, sgml_segments
 
 
 @dataclass(frozen=True)
@@ -136,16 +134,9 @@ def _unpack(path: Path, members: dict[str, str], folder: Path) -> list[str]:
             if name in left and member.isfile() and (source := tar.extractfile(member)):
                 with replacing(folder / left.pop(name)) as partial, partial.open("wb") as target:
                     if name.endswith(".sgm"):
-                        _copy_segments(source, target, name)
+                        target.writelines(f"{line}\n".encode() for line in sgml_segments(decode_lines(source, name)))
                     else:
                         shutil.copyfileobj(source, target)
             if not left:
                 break
     return list(left)
-
-
-def _copy_segments(source: IO[bytes], target: IO[bytes], name: str) -> None:
-    """WMT's SGML is not XML (`&` is bare), so take each segment's text as it stands, which is what sacrebleu scores."""
-    for line in decode_lines(source, name):
-        if segment := re.match(r"<seg [^>]*>(.*)</seg>", line):
-            target.write(" ".join(segment[1].split()).encode() + b"\n")

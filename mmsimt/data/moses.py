@@ -23,7 +23,7 @@ def _moses(language: str) -> tuple[Any, Any]:
     return sacremoses.MosesPunctNormalizer(language), sacremoses.MosesTokenizer(language)
 
 
-@functools.lru_cache(maxsize=100_000)
+@functools.lru_cache(maxsize=10_000)
 def tokenize_word(word: str, language: str) -> tuple[str, ...]:
     """At least one token, so that every word of the user's is a read."""
     word = word.lower()

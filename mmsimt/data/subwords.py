@@ -15,6 +15,7 @@ MASK_WORD = "\U0010fffd"  # stands for a hidden source word; it is in no vocabul
 _WORD_END = "▁"
 _LITERAL_WORD_END = "\U0010fffc"  # a user's own "▁" travels as this private-use character
 _REMEMBERED_WORDS = 1_000_000
+_REMEMBERED_LENGTH = 32
 
 
 class _EncodedWords(dict[str, bytes]):
@@ -27,7 +28,8 @@ class _EncodedWords(dict[str, bytes]):
         ids = array("H", self.processor.encode(word.replace(_WORD_END, _LITERAL_WORD_END))).tobytes()
         if len(self) >= _REMEMBERED_WORDS:
             self.clear()
-        self[word] = ids
+        if len(word) <= _REMEMBERED_LENGTH:
+            self[word] = ids
         return ids
 
 

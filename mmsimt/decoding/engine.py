@@ -13,6 +13,7 @@ from mmsimt.decoding.beam import beam_search
 from mmsimt.decoding.model import Model
 from mmsimt.decoding.streams import Hypothesis, Source
 from mmsimt.models.cache import Cache, Window
+from mmsimt.models.layers import project
 from mmsimt.models.network import Memory
 from mmsimt.policies import Policy, Prediction, Step
 from mmsimt.policies.rules import Consecutive
@@ -100,7 +101,7 @@ class Engine:
         else:
             memory = self._memory.read_all(slots, max(counts))
         states = self.network.join(memory, image, self._queries.read("query", rows, 1), visible[:, None])[:, 0]
-        logits = torch.nn.functional.linear(self.network.readout(states), self.network.target_embedding.weight)
+        logits = project(self.network.readout(states), self.network.target_embedding.weight)
         barred = logits[:, : END + 1].clone()  # padding, the unknown piece and END
         logits[:, :END] = -torch.inf
         logits[:, END].masked_fill_(ending == 0, -torch.inf)

@@ -65,9 +65,10 @@ class Hypothesis:
         """Makes the reads that need no decision. True if there is a step to take now."""
         arrived = len(self.source.unit_ends)
         self.read = max(self.read, self.policy.min_read(self.written))
-        while self.read <= arrived and self.capped:
-            self.read += 1
         if self.source.final:
             self.read = min(self.read, arrived)
-            self.done = self.done or not arrived or self.capped
+            self.done = self.done or not arrived
+        while not self.done and self.read <= arrived and self.capped:
+            self.done = self.has_read_all
+            self.read += not self.done
         return not self.done and self.read <= arrived

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Image = Any  # a path, a PIL image, `Regions`, or an array of features [regions, width]
 
-BATCH_SIZE = 512  # hypotheses that step together
+BATCH_SIZE = 128  # sentences that step together; more would leave a CPU's cache
 PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that memory stays bounded
 
 
@@ -66,7 +66,7 @@ class Translator:
             raise UserError(f"There are {len(readers):,} sentences but {len(images):,} images")
         engine = Engine(self.model)
         results: dict[int, list[Translation]] = {}
-        for places in _batches(readers, max(1, batch_size // len(chosen))):
+        for places in _batches(readers, max(1, 4 * batch_size // max(4, len(chosen)))):
             for place in places:
                 if readers[place].words:
                     readers[place].source.regions = self.regions(None if images is None else images[place])

@@ -17,7 +17,7 @@ from mmsimt_features.files import write_text
 RECORD = "record.json"  # in a model's folder; written last, so it also says that training has finished
 
 # These keys change nothing that was trained, so they may differ when a run goes on.
-_FREE = {"curves": True, "image_ablation": True, "training": {"checkpoint_minutes", "tensorboard", "compile"}}
+_FREE: dict[str, Any] = {"curves": True, "image_ablation": True, "training": {"checkpoint_minutes", "tensorboard"}}
 
 
 def model_folder(out: Path, name: str, repeat: int = 0) -> Path:
@@ -54,7 +54,7 @@ def _continue(out: Path, recorded: Any, new: Experiment) -> dict[str, Any]:
         return {
             "seed": seed,
             "systems": {name: systems[name].model_dump(mode="json", exclude=_FREE) for name in shared},
-        }  # type: ignore[arg-type]
+        }
 
     if started and (changes := list(differences(fixed(old.seed, started), fixed(new.seed, new.systems)))):
         raise UserError(f"{out} holds a run of another config: {'; '.join(changes[:5])}. Give another --out.")

@@ -179,7 +179,7 @@ def _create(inputs: Inputs, dataset: Dataset, start: Model | None) -> Model:
         tokenized=data.tokenized,
         unit=data.unit,
         model=config,
-        policy="consecutive",
+        policy=start.card.policy if start else "consecutive",
         length_ratio=source_units / len(corpus.target.pieces),
         detector=dataset.features.detector if dataset.features else None,
     )

@@ -10,12 +10,29 @@ from torch.nn import functional as F
 from mmsimt.models.cache import Window
 
 MASK_POOL = 2048
+ONEDNN_FROM = 4_000_000  # multiplications; a smaller product does not repay the set-up of its kernel
 
 
 @functools.cache
 def _mask_pool(width: int, rate: float) -> Tensor:
     scale = torch.tensor(1 / (1 - rate), dtype=torch.bfloat16)  # rounded, so the share kept is taken from it
     return (torch.rand(MASK_POOL, width, generator=torch.Generator().manual_seed(width)) < 1 / scale.item()) * scale
+
+
+def project(values: Tensor, weight: Tensor) -> Tensor:
+    """`F.linear` without a bias. In decoding on a CPU it calls oneDNN, which on AMD's is twice as fast as MKL."""
+    decoding = torch.is_inference_mode_enabled() and values.is_cpu and torch.backends.mkldnn.is_available()
+    if decoding and values.numel() * len(weight) >= ONEDNN_FROM:
+        return torch.ops.mkldnn._linear_pointwise(values, weight, None, "none", [], "")
+    return F.linear(values, weight)
+
+
+class Projection(nn.Linear):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, bias=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return project(values, self.weight)
 
 
 class Dropout(nn.Module):
@@ -58,7 +75,8 @@ def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) 
     """Multi-head attention. `mask` is [batch, queries or 1, keys], True where a key is seen; None is causal."""
     query = query.unflatten(-1, (heads, -1)).transpose(1, 2)
     keys, values = keys_values.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
-    if query.is_cpu and query.requires_grad:  # torch's fused backward pass is eight times slower than this on a CPU
+    # On a CPU, torch's fused kernel is slow in bfloat16 and going backward: eight times slower than this with both.
+    if query.is_cpu and (query.requires_grad or query.dtype == torch.bfloat16):
         seen = torch.ones(query.shape[2], keys.shape[2], dtype=torch.bool).tril()[None] if mask is None else mask
         bias = torch.where(seen[:, None], 0.0, -torch.inf).to(query.dtype)
         scores = torch.add(bias, query @ keys.contiguous().mT, alpha=query.shape[-1] ** -0.5)
@@ -81,12 +99,12 @@ class Layer(nn.Module):
         super().__init__()
         self.heads = heads
         self.attention_norm = nn.LayerNorm(width)
-        self.query = nn.Linear(width, width, bias=False)
-        self.keys_values = nn.Linear(width, 2 * width, bias=False)
-        self.output = nn.Linear(width, width, bias=False)
+        self.query = Projection(width, width)
+        self.keys_values = Projection(width, 2 * width)
+        self.output = Projection(width, width)
         self.feed_forward_norm = nn.LayerNorm(width)
-        self.expand = nn.Linear(width, feed_forward, bias=False)
-        self.contract = nn.Linear(feed_forward, width, bias=False)
+        self.expand = Projection(width, feed_forward)
+        self.contract = Projection(feed_forward, width)
         self.dropout = Dropout(width, dropout)
 
     def forward(

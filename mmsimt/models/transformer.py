@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mmsimt.config.schema import MAX_PIECES, ModelConfig
 from mmsimt.models.cache import Window
-from mmsimt.models.layers import Dropout, Layer, attend, prefix_mask, sinusoids
+from mmsimt.models.layers import Dropout, Layer, Projection, attend, prefix_mask, sinusoids
 from mmsimt.models.network import Memory, Network
 
 
@@ -25,18 +25,18 @@ class Transformer(Network):
         self.dropout = Dropout(width, config.dropout)
         self.encoder = stack(config.encoder_layers)
         self.encoder_norm = nn.LayerNorm(width)
-        self.newest = nn.Linear(width, width, bias=False)
+        self.newest = Projection(width, width)
         self.tower = stack(config.target_layers)
         self.joiner = stack(config.joiner_layers)
         self.norm = nn.LayerNorm(width)
         if config.fusion != "none":
             self.region_projection = nn.Sequential(nn.LayerNorm(feature_width), nn.Linear(feature_width, width))
             self.absent_image = nn.Parameter(torch.zeros(width))
-            self.image_output = nn.Linear(width, width, bias=False)
+            self.image_output = Projection(width, width)
             nn.init.zeros_(self.image_output.weight)  # training starts from the text-only model
         if config.fusion == "attention":
-            self.image_query = nn.Linear(width, width, bias=False)
-            self.image_keys_values = nn.Linear(width, 2 * width, bias=False)
+            self.image_query = Projection(width, width)
+            self.image_keys_values = Projection(width, 2 * width)
 
     def project_regions(self, regions: Tensor) -> Tensor:
         return self.dropout(self.region_projection(regions))

@@ -71,8 +71,8 @@ class Trainer:
                 for _ in self.run_epoch(plan):
                     done = progress.epoch * len(plan) + progress.batches
                     bar.update(task, completed=done, total=config.epochs * len(plan))
-                    due = time.monotonic() - saved >= 60 * config.checkpoint_minutes
-                    stop, due = self.team.total(torch.tensor([len(signals), due]))
+                    late = time.monotonic() - saved >= 60 * config.checkpoint_minutes
+                    stop, due = self.team.total(torch.tensor([len(signals), late]))
                     if stop or due:
                         self._checkpoint(folder, parts)
                         saved = time.monotonic()

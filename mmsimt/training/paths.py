@@ -1,7 +1,5 @@
 """Objectives that score one read path per sentence: consecutive, wait-k and multi-path."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -28,9 +26,6 @@ class Objective(nn.Module):
         self.network.requires_grad_(False)
         self.network.heads[head].requires_grad_(True)
 
-    def compiled(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        return torch.compile(function, dynamic=True) if self.config.compile else function
-
     def nll(self, states: Tensor, batch: Batch) -> Tensor:
         """The smoothed loss of the target, from one state per target piece."""
         vectors = self.network.readout(states.flatten(0, 1).index_select(0, batch.real))
@@ -42,17 +37,12 @@ class PathObjective(Objective):
     def __init__(self, model: Model, config: TrainingConfig) -> None:
         super().__init__(model, config)
         self.default_policy = "consecutive" if config.objective == "consecutive" else f"wait-k:k={config.k}"
-        self._states = self.compiled(self._path_states)
 
     def forward(self, batch: Batch) -> Tensor:
         visible = batch.visible.gather(1, wait_k_reads(batch, self._draw_k(batch)) - 1)
-        return self.nll(self._states(batch.source, batch.regions, batch.region_counts, batch.previous, visible), batch)
-
-    def _path_states(
-        self, source: Tensor, regions: Tensor | None, counts: Tensor | None, previous: Tensor, visible: Tensor
-    ) -> Tensor:
-        image = self.network.see(regions, counts)
-        return self.network.path_states(self.network.encode(source, image), image, previous, visible)
+        image = self.network.see(batch.regions, batch.region_counts)
+        memory = self.network.encode(batch.source, image)
+        return self.nll(self.network.path_states(memory, image, batch.previous, visible), batch)
 
     def _draw_k(self, batch: Batch) -> Tensor:
         whole = batch.source_lengths

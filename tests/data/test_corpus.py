@@ -55,6 +55,11 @@ def test_gzip_and_separate_vocabularies(tmp_path):
     assert UNKNOWN in dataset.vocabularies.source.encode(["ä"])
 
 
+def test_wmt_sgml_is_read_by_segment(tmp_path):
+    sgml = ['<doc docid="1">', '<seg id="1">AT&T  rises </seg>', "<p>", '<seg id="2">a &lt; b</seg>', "</doc>"]
+    assert sentences(prepare(tmp_path, sgml, TARGET[:2], suffix=".sgm"))[0] == ["AT&T rises", "a &lt; b"]
+
+
 def test_pairs_are_dropped_with_their_images_and_counted(tmp_path):
     source = ["a b", "", "a", "b " * 9, "b a", "a b"]
     target = ["x y", "x", "x y z w", "y " * 9, "y x", " "]

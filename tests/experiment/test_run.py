@@ -110,7 +110,8 @@ def test_distillation_and_back_translation_add_the_models_own_pairs(go, tiny_mod
         "data.tokenized=true",
         "data.train={source: test.en, target: test.de, images: test.images}",
         f"systems.reverse={{data: {{source: de, target: en, train: {reverse}}}, curves: {{}}}}",
-        f"systems.only.training={{pairs: null, teacher: {tiny_model}, back_translation: {{model: reverse, text: valid.de}}}}",
+        f"systems.only.training={{pairs: null, teacher: {tiny_model}}}",
+        "systems.only.training.back_translation={model: reverse, text: valid.de}",
     )
     sources = (shapes / "test.en").read_text().splitlines()
     taught = Translator.load(tiny_model).translate(sources, "consecutive:beam=4", tokenized=True)
