@@ -113,7 +113,8 @@ def feature_row(data: DataConfig, features: Path, cache: Path, updates: int = 20
         extra = max(extra, *(private_megabytes() - before for _ in trainer.run_epoch(plan)))
         times[1].append(time.perf_counter() - start)
     shape = f"{len(store.ids):,} x {store.max_regions} x {store.detector.width}"
-    return f"| Training from a {shape} file | {min(times[1]) / min(times[0]):.2f}x the time in memory; {extra:.0f} MB more |"
+    ratio = min(times[1]) / min(times[0])
+    return f"| Training from a {shape} file | {ratio:.2f}x the time in memory; {extra:.0f} MB more |"
 
 
 def main() -> None:

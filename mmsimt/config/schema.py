@@ -114,7 +114,7 @@ class LatticeConfig(Section):
     zeta: float = 3.0
     lag_cost: NonNegative = 0.0  # nats per source word above the diagonal
     top_k: Size | None = None
-    band: Size | None = 8  # cells scored per row; None scores all
+    band: Size | None = None  # cells scored per row; None scores all
     band_lead: float = -2.0  # where the band starts, in words from the diagonal
     frozen: bool = True
     noisy: bool = False  # score a frozen backbone with dropout on, which makes training text look unseen

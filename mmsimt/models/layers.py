@@ -21,8 +21,8 @@ def _mask_pool(width: int, rate: float) -> Tensor:
 
 def project(values: Tensor, weight: Tensor) -> Tensor:
     """`F.linear` without a bias. In decoding on a CPU it calls oneDNN, which on AMD's is twice as fast as MKL."""
-    decoding = torch.is_inference_mode_enabled() and values.is_cpu and torch.backends.mkldnn.is_available()
-    if decoding and values.numel() * len(weight) >= ONEDNN_FROM:
+    large = values.numel() * weight.shape[0] >= ONEDNN_FROM
+    if large and torch.is_inference_mode_enabled() and values.is_cpu and torch.backends.mkldnn.is_available():
         return torch.ops.mkldnn._linear_pointwise(values, weight, None, "none", [], "")
     return F.linear(values, weight)
 
