@@ -44,16 +44,16 @@ SHAPES = [
     Shape("Multi30K, paper's size", PAPER, 4000, 14, 70, 1024),
     Shape("WMT 30, base", BASE, 35000, 30, 16, 256),
     Shape("WMT 100, base", BASE, 35000, 100, 5, 64),
-    Shape("Ten times Multi30K", ModelConfig(), 4000, 140, 14, 100),
-    Shape("Ten times WMT 30", BASE, 35000, 300, 2, 24),
+    Shape("Ten times Multi30K", ModelConfig(), 4000, 140, 7, 100),
+    Shape("Ten times WMT 30", BASE, 35000, 300, 1, 24),
 ]
 STEPS: dict[str, dict[str, Any]] = {
     "Consecutive": {},
-    "Lattice": {"frozen": False},
-    "No band": {"frozen": False, "band": None},
-    "Exact": {"frozen": False, "band": None, "gradient": "exact"},
+    "Band of 6": {"frozen": False, "band": 6, "band_lead": -1},
+    "All cells": {"frozen": False},
+    "Exact gradient": {"frozen": False, "gradient": "exact"},
     "Plain autograd": {"frozen": False},
-    "Frozen": {},
+    "Frozen, all cells": {},
 }
 MAX_AUTOGRAD_CELLS = {"cpu": 30_000, "cuda": 250_000}  # more would not fit in memory with full logits
 
@@ -120,12 +120,15 @@ def main() -> None:
     # Each measurement has a process of its own, so that its peak memory is its own.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mmsimt.training.loop", "mmsimt.training.lattice", "torch._dynamo"])
-    print(header("Shape (pairs a step)", *STEPS, "Recursion's share", "Pairs/s, lattice and frozen"))
+    print(header("Shape (pairs a step)", *STEPS, "Recursion's share", "Pairs/s, band and frozen"))
     for shape in (SHAPES[number] for number in arguments.shapes):
         pairs = shape.cpu_pairs if device == "cpu" else shape.gpu_pairs
         results = {}
         for step in STEPS:
-            if step not in ("Exact", "Plain autograd") or pairs * shape.length**2 <= MAX_AUTOGRAD_CELLS[device]:
+            if (
+                step not in ("Exact gradient", "Plain autograd")
+                or pairs * shape.length**2 <= MAX_AUTOGRAD_CELLS[device]
+            ):
                 with ProcessPoolExecutor(1, context) as pool:
                     results[step] = pool.submit(measure, shape, step, device).result()
         cells = [
@@ -138,8 +141,8 @@ def main() -> None:
         recursion = benchmark_lattice.time_recursion(
             log_likelihood, benchmark_lattice.Shape(pairs, shape.length), device
         )
-        share = f"{recursion / results['Lattice'][0]:.1%}"
-        rates = f"{pairs / results['Lattice'][0]:,.0f} and {pairs / results['Frozen'][0]:,.0f}"
+        share = f"{recursion / results['Band of 6'][0]:.1%}"
+        rates = f"{pairs / results['Band of 6'][0]:,.0f} and {pairs / results['Frozen, all cells'][0]:,.0f}"
         print(row(f"{shape.name} ({pairs})", *cells, share, rates), flush=True)
     benchmark_lattice.print_tables(device, arguments.torchaudio_python)
 

@@ -67,6 +67,17 @@ class Systems:
         validation = inputs.test_set(inputs.data.valid)
         if inputs.data.test:
             inputs.test_set(inputs.data.test)  # its faults, too, are better found before training
+        trainer = self.trainer(name, parents)
+        trainer.fit(validation, folder)
+        if self.team.leads:
+            self._finish(system, folder, checksums, trainer)
+        self.team.wait()
+        return folder
+
+    def trainer(self, name: str, parents: dict[str, Path]) -> Trainer:
+        """The system's data, model and objective, ready for the first update."""
+        inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
+        system = inputs.system
         start = Model.load(parents[system.init]) if system.init else None
         features = inputs.features
         with self.team.leader_first():
@@ -80,18 +91,10 @@ class Systems:
             start.check_detector(features.detector, features.path)
         objective = make_objective(model, system.training)
         model.card = model.card.model_copy(update={"policy": system.policy or objective.default_policy})
-        for spec in [
-            None,
-            *(each for specs in (system.curves or {}).values() for sweep in specs for each in expand(sweep)),
-        ]:
+        sweeps = [sweep for specs in (system.curves or {}).values() for sweep in specs]
+        for spec in [None, *(setting for sweep in sweeps for setting in expand(sweep))]:
             Translator(model).policy(spec)  # one that the model cannot follow is refused before training, not after
-        objective.to(self.device)
-        trainer = Trainer(model, objective, dataset, self.team, self.seed)
-        trainer.fit(validation, folder)
-        if self.team.leads:
-            self._finish(system, folder, checksums, trainer)
-        self.team.wait()
-        return folder
+        return Trainer(model, objective.to(self.device), dataset, self.team, self.seed)
 
     def _dataset(self, inputs: Inputs, corpus: Corpus, vocabularies: Vocabularies) -> Dataset:
         dataset = Dataset(corpus, vocabularies, inputs.data.unit, np.arange(len(corpus)))
