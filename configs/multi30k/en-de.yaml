@@ -32,7 +32,7 @@ systems:
     training: {<<: *head, lattice: {zeta: 3}}
     curves:
       GSiMT-Poisson: *thresholds
-      GSiMT-Poisson, test-only zeta: gsimt:zeta=-4/-3/-2/-1/0/1
+      GSiMT-Poisson, test-only zeta: gsimt:zeta=-2/-1/0/1/2/3
 
   gsimt-t5:
     init: multi-path
@@ -44,7 +44,7 @@ systems:
     init: multi-path
     training: {<<: *head, lattice: {prior: none}}
     curves:
-      GSiMT-NT: *thresholds
+      GSiMT-NT: gsimt
 
   multi-path:
     curves:
@@ -52,8 +52,6 @@ systems:
       Adaptive wait-k:
         - adaptive-wait-k:rho_first=0.2/0.4/0.6/0.8/1
         - adaptive-wait-k:rho_first=1,rho_last=0.3
-      Wait-if-worse: wait-if-worse:start=1/2
-      Wait-if-diff: wait-if-diff:start=1/2/3/4
 
   wait-3:
     training: {objective: wait-k, k: 3}
@@ -66,6 +64,8 @@ systems:
       Consecutive: consecutive
       Consecutive, beam 5: consecutive:beam=5
       Wait-k, test-time: *lags
+      Wait-if-worse: wait-if-worse:start=1/3
+      Wait-if-diff: wait-if-diff:start=1/3,delta=1/2
 
   rl:
     init: multi-path
@@ -89,7 +89,7 @@ systems:
     model: &gru {architecture: gru, width: 320, embedding: 200, encoder_layers: 2, dropout: 0.3, fusion: attention}
     curves:
       DEC-OD: *lags
-      DEC-OD, wait-if-diff: wait-if-diff:start=1/2/3
+      DEC-OD, wait-if-diff: wait-if-diff:start=1/3,delta=1/2
     image_ablation: true
 
   dec-oc:

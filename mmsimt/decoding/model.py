@@ -1,7 +1,7 @@
 """A trained model: its network, its vocabularies and the card that describes it; and the folder that holds them."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -91,5 +91,10 @@ class Model:
         write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
 
     def check_detector(self, detector: DetectorRecord, path: Path) -> None:
-        if self.card.detector is not None and detector != self.card.detector:
-            raise UserError(f"{path} has features of {detector}, but the model was trained on {self.card.detector}")
+        """Precision may differ: it follows the machine that extracts, and only rounds the same features."""
+        own = self.card.detector
+        if own is None:
+            return
+        theirs, ours = (replace(each, settings=each.settings | {"precision": None}) for each in (detector, own))
+        if theirs != ours:
+            raise UserError(f"{path} has features of {detector}, but the model was trained on those of {own}")

@@ -1,9 +1,9 @@
 """Read/write policies, and the specs that name them."""
 
 import itertools
-import os
 import pkgutil
 import sys
+from pathlib import Path
 
 from mmsimt.config.loading import validate
 from mmsimt.policies.base import Policy, Prediction, Step
@@ -60,8 +60,8 @@ def _split(spec: str) -> tuple[str, dict[str, str]]:
 
 
 def _import_policy(path: str) -> type[Policy]:
-    if os.curdir not in sys.path:
-        sys.path.append(os.curdir)  # an installed command does not look in the working folder by itself
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # an installed command does not look in the working folder by itself
     try:
         kind = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

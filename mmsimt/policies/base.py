@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mmsimt.config.schema import Head, Section
 from mmsimt.data.corpus import Vocabularies
+from mmsimt.data.subwords import END
 from mmsimt.models.network import Network
 
 
@@ -42,6 +43,11 @@ class Prediction:
         second = self.logits.scatter_(1, place, -torch.inf).amax(1, keepdim=True)
         self.logits.scatter_(1, place, first)
         return torch.cat([first, second], dim=1) - self.normalizer
+
+    @property
+    def wants_to_end(self) -> Tensor:
+        """[batch]: whether the end of the sentence would be the best piece, were it allowed."""
+        return self.barred[:, END] > self.logits.gather(1, self.pieces[:, None])[:, 0]
 
     @property
     def log_probs(self) -> Tensor:

@@ -68,7 +68,7 @@ class WaitIfWorse(Policy):
     def write(self, step: Step) -> Tensor:
         earlier = step.predict_earlier(self.delta)
         whole_stride = (step.read - self.start) % self.delta == 0
-        wait = self.should_wait(earlier, step.prediction)
+        wait = self.should_wait(earlier, step.prediction) | earlier.wants_to_end
         step.prediction = earlier
         return whole_stride & ~wait
 

@@ -88,7 +88,8 @@ class LatticeObjective(Objective):
         self.lattice = config.lattice
         self.fixed_batches = self.lattice.frozen
         if self.lattice.frozen:
-            self.train_only("action")
+            self.network.requires_grad_(False)
+        self.network.heads["action"].requires_grad_()
         self._kept: dict[tuple[int, ...], Cells] = {}
         self._kept_bytes = 0
 

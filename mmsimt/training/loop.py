@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import signal
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -63,7 +65,7 @@ class Trainer:
         progress, config = self.progress, self.config
         if self.team.leads:
             self.metrics = MetricsLog(folder, progress, config.tensorboard)
-        saved = time.monotonic()
+        self._saved = time.monotonic()
         with deferred_signals() as signals, progress_bar(disable=not self.team.leads) as bar:
             task = bar.add_task(folder.name)
             while progress.epoch < config.epochs and progress.stale < (config.patience or math.inf):
@@ -71,18 +73,12 @@ class Trainer:
                 for _ in self.run_epoch(plan):
                     done = progress.epoch * len(plan) + progress.batches
                     bar.update(task, completed=done, total=config.epochs * len(plan))
-                    late = time.monotonic() - saved >= 60 * config.checkpoint_minutes
-                    stop, due = self.team.total(torch.tensor([len(signals), late]))
-                    if stop or due:
-                        self._checkpoint(folder, parts)
-                        saved = time.monotonic()
-                    if stop:
-                        log.info("Stopped at update %d. The same command resumes.", progress.step)
-                        raise SystemExit(128 + (signals[0] if signals else 15))
+                    late = time.monotonic() - self._saved >= 60 * config.checkpoint_minutes
+                    self._checkpoint(folder, parts, signals, late)
                 progress.epoch, progress.batches = progress.epoch + 1, 0
                 if progress.epoch % config.validate_every == 0 or progress.epoch == config.epochs:
                     self._validate(validation, folder)
-                    self._checkpoint(folder, parts)
+                    self._checkpoint(folder, parts, signals, due=True)
         if self.team.leads:
             plot_history(progress.history, folder / "training.png")
 
@@ -173,9 +169,16 @@ class Trainer:
             if team.leads:
                 judged.save(folder)
 
-    def _checkpoint(self, folder: Path, parts: list[object]) -> None:
-        if self.team.leads:
-            save_checkpoint(folder / CHECKPOINT, self.progress, parts)
+    def _checkpoint(self, folder: Path, parts: list[Any], signals: list[int], due: bool) -> None:
+        """Saves if it is due or any process has had a signal, and then stops for the signal."""
+        stop, save = self.team.total(torch.tensor([len(signals), due]))
+        if stop or save:
+            if self.team.leads:
+                save_checkpoint(folder / CHECKPOINT, self.progress, parts)
+            self._saved = time.monotonic()
+        if stop:
+            log.info("Stopped at update %d. The same command resumes.", self.progress.step)
+            raise SystemExit(128 + (signals[0] if signals else signal.SIGTERM))
 
     def _record(self, **values: float) -> None:
         progress = self.progress

@@ -29,7 +29,7 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             matrices = group["params"]
-            gradients = torch.stack([torch.zeros_like(m) if m.grad is None else m.grad for m in matrices])
+            gradients = torch.stack([matrix.grad for matrix in matrices])
             momentum = self.state[matrices[0]].setdefault("momentum", torch.zeros_like(gradients))
             momentum.lerp_(gradients, 0.05)
             updates = _orthogonalize(gradients.lerp_(momentum, 0.95))

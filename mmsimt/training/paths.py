@@ -21,10 +21,11 @@ class Objective(nn.Module):
         self.model = model
         self.network = model.network
         self.config = config
+        self.network.heads.requires_grad_(False)  # inherited heads stay as they are
 
     def train_only(self, head: Head) -> None:
         self.network.requires_grad_(False)
-        self.network.heads[head].requires_grad_(True)
+        self.network.heads[head].requires_grad_()
 
     def nll(self, states: Tensor, batch: Batch) -> Tensor:
         """The smoothed loss of the target, from one state per target piece."""

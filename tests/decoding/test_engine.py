@@ -45,6 +45,7 @@ class Slow:
         previous, visible = torch.tensor([[END, *self.pieces]]), torch.tensor([[*self.seen, len(source)]])
         state = self.network.path_states(memory, self.image, previous, visible)[0, -1]
         log_probs = (self.network.target_embedding.weight @ self.network.readout(state)).log_softmax(0)
+        self.wants_to_end = log_probs[END:].argmax() == 0
         log_probs[: END + (read < len(self.words))] = -math.inf
         return state, log_probs
 
@@ -76,14 +77,15 @@ def adaptive(slow, read, written):
 
 
 def wait_if_diff(slow, read, written):
-    return read - 1 if read > 1 and slow.predict(read - 1)[1].argmax() == slow.predict(read)[1].argmax() else None
+    same = read > 1 and slow.predict(read)[1].argmax() == slow.predict(read - 1)[1].argmax()
+    return read - 1 if same and not slow.wants_to_end else None
 
 
 def wait_if_worse(slow, read, written):
     if read == 1:
         return None
     before, piece = slow.predict(read - 1)[1].max(0)
-    return read - 1 if slow.predict(read)[1][piece] >= before else None
+    return read - 1 if not slow.wants_to_end and slow.predict(read)[1][piece] >= before else None
 
 
 def reading_probability(slow, read, written):

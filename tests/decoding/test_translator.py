@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,6 +73,13 @@ def test_a_model_that_counts_pieces_says_so_in_its_delays(untrained):
 def test_mistakes_are_named(translator, arguments, message):
     with pytest.raises(UserError, match=message):
         translator.translate(**arguments)
+
+
+def test_features_in_another_precision_are_accepted(translator):
+    own = translator.model.card.detector
+    translator.model.check_detector(replace(own, settings=own.settings | {"precision": "float16"}), "f.h5")
+    with pytest.raises(UserError, match=r"f\.h5 .*width 7.*width 116"):
+        translator.model.check_detector(replace(own, width=7), "f.h5")
 
 
 def test_a_model_that_needs_an_image_says_so(demo_run):

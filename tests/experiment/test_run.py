@@ -125,6 +125,8 @@ def test_fine_tuning_starts_from_the_models_weights(go, tiny_model, translator):
         go(f"systems.only.init={tiny_model}")
     out = go(f"systems.only.init={tiny_model}", f"model={shape}", "training.learning_rate=1e-5")
     assert load_points(out)[0].scores["BLEU"] > 70
+    heads = (each.model.network.heads["action"] for each in (Translator.load(out), translator))
+    assert next(heads).state.weight.equal(next(heads).state.weight)
 
 
 @pytest.mark.parametrize("objective", ["rl", "meaningful-unit"])

@@ -74,6 +74,13 @@ def test_a_signal_in_mid_epoch_loses_nothing(fit, monkeypatch, number, stage):
     assert_same(fit(*overrides, system="stage"), unbroken)
 
 
+def test_a_signal_in_the_last_validation_is_not_lost(fit, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(loop, "bleu_and_lag", lambda _: signal.raise_signal(signal.SIGTERM) or (1, 1))
+        fit()
+    assert_same(fit(), fit(out="unbroken"))
+
+
 def test_kills_at_random_moments_end_in_the_same_weights(fit, tiny_config, tmp_path):
     overrides = [f"training.epochs={KILLS * 3}", "training.checkpoint_minutes=0", "training.validate_every=2"]
     command = [sys.executable, "-m", "mmsimt", "train", tiny_config, *overrides, "--out", tmp_path / "run"]
