@@ -34,7 +34,7 @@ def test_python_examples_run(page, demo_run, shape_features, shapes, tmp_path, m
         assert not names["states"].grad[~names["real"]].any()
 
 
-def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, tiny_model, shapes, tmp_path, monkeypatch):
+def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, shapes, tmp_path, monkeypatch):
     (example,), (commands,) = blocks("docs/policies.md", "python"), blocks("docs/policies.md", "sh")
     assert len(example.splitlines()) < 30
     (tmp_path / "margin.py").write_text(example)
@@ -42,7 +42,7 @@ def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, tiny_model, 
         shutil.copy(shapes / f"valid.{language}", tmp_path / f"test.{language}")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    for line in commands.replace("\\\n", "").replace("multi30k-en-de", str(tiny_model)).splitlines():
+    for line in commands.replace("\\\n", "").splitlines():
         assert command(*shlex.split(line)[1:]).returncode == 0
     assert re.search(r"margin\.Margin.* p = ", (tmp_path / "report/gains.tex").read_text())
 
