@@ -103,6 +103,7 @@ def evaluate(
     policy: Annotated[list[str] | None, typer.Option(help="Repeat it, or sweep: wait-k:k=1/3/5.")] = None,
     as_json: Json = False,
     out: Annotated[Path | None, typer.Option(help="Keep the logs here, for `mmsimt report`.")] = None,
+    split: Annotated[str | None, typer.Option(help="What to file them under, such as valid or test.")] = None,
     batch_size: BatchSize = 128,
     features: Features = None,
     image_list: ImageList = None,
@@ -116,10 +117,10 @@ def evaluate(
     from mmsimt.evaluation.files import evaluate_files, load_images
 
     images = load_images(translator, features, image_list, image)
-    _print_scores(
-        evaluate_files(translator, source, reference, policy or (), images, tokenized, batch_size, out, segment),
-        as_json,
+    rows = evaluate_files(
+        translator, source, reference, policy or (), images, tokenized, batch_size, out, split, segment
     )
+    _print_scores(rows, as_json)
 
 
 @app.command()

@@ -43,6 +43,14 @@ def test_translate_evaluate_score_and_report_agree(command, demo_run, shapes, te
     assert f"{first['BLEU']:.2f}" in command("report", tmp_path / "kept", "--out", tmp_path / "report").stdout
 
 
+def test_the_report_chooses_on_the_split_named_valid(command, tiny_model, shapes, tmp_path):
+    for split in ("valid", "test"):
+        files = "--source", shapes / f"{split}.en", "--reference", shapes / f"{split}.de", "--tokenized"
+        command("evaluate", tiny_model, *files, "--policy", "wait-k:k=1/3/5", "--split", split, "--out", tmp_path)
+    table = command("report", tmp_path, "--lag", 3.5, "--out", tmp_path / "report").stdout
+    assert [f"k={k}" in table for k in (1, 3, 5)] == [False, True, False]
+
+
 def test_a_picture_gives_what_its_stored_features_give(command, tiny_model, shapes, tmp_path):
     (tmp_path / "one.en").write_text((shapes / "test.en").read_text().splitlines()[3] + "\n\n")
     finished = command(

@@ -112,6 +112,7 @@ def evaluate_files(
     tokenized: bool,
     batch_size: int,
     out: Path | None,
+    split: str | None = None,
     segment: bool = False,
 ) -> list[dict[str, Any]]:
     """The scores of each policy."""
@@ -137,7 +138,7 @@ def evaluate_files(
         scores.append({"policy": policy} | score(instances) | {"BLEU_interval": bleu_interval(instances)})
         if out:
             image, pair = "none" if test_set.images is None else "right", f"{card.source}-{card.target}"
-            save_point(out, Point(policy.partition(":")[0], policy, source.name, 0, image, pair), instances)
+            save_point(out, Point(policy.partition(":")[0], policy, split or source.name, 0, image, pair), instances)
     return scores
 
 
