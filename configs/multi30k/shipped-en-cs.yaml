@@ -3,3 +3,5 @@ data: {target: cs}
 systems:
   translator:
     training: {epochs: 40}
+  shipped:
+    policy: gsimt:threshold=0.82
