@@ -120,6 +120,7 @@ class LatticeObjective(Objective):
         self.network.eval()
         with torch.no_grad():
             cells = score_cells(self.network, towers, batch, self.lattice)
+        torch.clear_autocast_cache()  # torch 2.10 would reuse the weights just cast, which carry no gradient
         self.network.train()
         loss, lattice = self._loss(cells, batch)
         with torch.no_grad():

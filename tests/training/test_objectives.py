@@ -80,6 +80,14 @@ def test_the_sampled_gradient_is_the_exact_one_on_average(untrained):
     assert (gradients[0] - gradients[1]).norm() < 0.05 * gradients[0].norm()
 
 
+def test_the_sampled_gradient_reaches_the_joiner_under_autocast(untrained):
+    model = untrained().model
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = lattice_objective(model, frozen=False)(make_batch(model, PAIRS))
+    loss.backward()
+    assert all(parameter.grad is not None for parameter in model.network.joiner.parameters())
+
+
 def test_a_frozen_backbone_is_scored_once_and_gets_no_gradient(untrained, monkeypatch):
     model = untrained().model
     objective, batch = lattice_objective(model), make_batch(model, PAIRS)
