@@ -11,6 +11,7 @@ import filelock
 from mmsimt.config.folders import RUN_FORMAT, RUN_RECORD, read_versioned
 from mmsimt.config.loading import differences, validate
 from mmsimt.config.schema import Experiment, System
+from mmsimt.training.loop import CHECKPOINT
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import write_text
 
@@ -22,6 +23,10 @@ _FREE: dict[str, Any] = {"curves": True, "image_ablation": True, "training": {"c
 
 def model_folder(out: Path, name: str, repeat: int = 0) -> Path:
     return out / "models" / (f"{name}.{repeat + 1}" if repeat else name)
+
+
+def has_started(folder: Path) -> bool:
+    return (folder / CHECKPOINT).exists() or (folder / RECORD).exists()
 
 
 @contextmanager
@@ -46,8 +51,7 @@ def claim(out: Path, experiment: Experiment) -> Iterator[None]:
 def _continue(out: Path, recorded: Any, new: Experiment) -> dict[str, Any]:
     """The new config, with those trained systems of the old one that it no longer lists."""
     old = validate(Experiment, recorded, str(out / RUN_RECORD))
-    started = {name: system for name, system in old.systems.items() if any(model_folder(out, name).glob("*.pt"))}
-    started |= {name: system for name, system in old.systems.items() if (model_folder(out, name) / RECORD).exists()}
+    started = {name: system for name, system in old.systems.items() if has_started(model_folder(out, name))}
 
     def fixed(seed: int, systems: dict[str, System]) -> dict[str, Any]:
         shared = [name for name in started if name in new.systems]

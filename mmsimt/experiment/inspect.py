@@ -15,7 +15,7 @@ from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.streams import Hypothesis
 from mmsimt.decoding.translator import Translator
 from mmsimt.lattice import best_path, posteriors
-from mmsimt.training.lattice import log_prior, run_towers, score_cells, spread
+from mmsimt.training.lattice import fill_lattice, run_towers, score_cells
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import clean
 
@@ -60,16 +60,13 @@ def draw_lattice(
         batch = batch._replace(regions=padded, region_counts=torch.tensor([len(features)]))
     batch, config = batch.to(network.device), LatticeConfig(zeta=zeta)
     cells = score_cells(network, run_towers(network, batch), batch, config)
-    words_ = spread(cells.log_probs, cells, batch)
-    writes = spread(network.heads["action"](cells.states, cells.best, cells.lag), cells, batch)
-    prior = log_prior(batch, config)
-    lattice = (words_, writes, batch.source_lengths, batch.target_lengths, prior)
-    writing = writes.sigmoid()
+    lattice = fill_lattice(network, cells, batch, config)
+    writing = lattice.write_logits.sigmoid()
     writing[..., -1] = 1  # nothing is left to read
     panels = {
-        "Word probability": words_.exp(),
+        "Word probability": lattice.token_log_probs.exp(),
         "Write probability": writing,
-        f"Prior (zeta {zeta:g})": prior.exp(),
+        f"Prior (zeta {zeta:g})": lattice.log_prior.exp(),
         "Posterior": posteriors(*lattice),
     }
     path = [*decoded.delays, len(ends)] if target is None else best_path(*lattice)[0].tolist()

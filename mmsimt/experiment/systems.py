@@ -1,8 +1,10 @@
 """Training one system of an experiment, after those that it depends on."""
 
+import functools
 import json
 import logging
 import platform
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +20,7 @@ from mmsimt.data.moses import learn_casing
 from mmsimt.decoding.model import Card, Model
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.testset import StoredImages
-from mmsimt.experiment.folder import RECORD, model_folder
+from mmsimt.experiment.folder import RECORD, has_started, model_folder
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.experiment.synthetic import translate_file
 from mmsimt.policies import expand
@@ -43,6 +45,7 @@ class Systems:
         self.device = device
         self.seed = experiment.seed + repeat
         self._inputs: dict[str, Inputs] = {}
+        self._checksum = functools.cache(checksum)  # systems share their text, which may be gigabytes
 
     def inputs(self, name: str) -> Inputs:
         if name not in self._inputs:
@@ -56,7 +59,7 @@ class Systems:
         system, folder = self.experiment.systems[name], model_folder(self.out, name, self.repeat)
         inputs = self.inputs(name)
         with self.team.leader_first():
-            checksums = _check_data(inputs, folder, self.team.leads)
+            checksums = _check_data(inputs, folder, self._checksum) if self.team.leads else {}
         if (folder / RECORD).exists():
             return folder
         parents = {
@@ -153,15 +156,13 @@ class Systems:
         (folder / CHECKPOINT).unlink()
 
 
-def _check_data(inputs: Inputs, folder: Path, leads: bool) -> dict[str, str]:
+def _check_data(inputs: Inputs, folder: Path, digest_of: Callable[[Path], str]) -> dict[str, str]:
     """The checksums of the text that a model is trained and validated on. It must not change under the model."""
     data = inputs.data
     names = [name for split in (data.train, data.valid) for name in (*split.source, *split.target, *split.images)]
     path = folder / "data.json"
-    if not leads:
-        return {}
-    checksums = {data.relative(name): checksum(data.path(name)) for name in names}
-    if (folder / CHECKPOINT).exists() or (folder / RECORD).exists():
+    checksums = {data.relative(name): digest_of(data.path(name)) for name in names}
+    if has_started(folder):
         recorded = json.loads(path.read_bytes())
         if changed := [name for name, digest in checksums.items() if recorded.get(name) != digest]:
             raise UserError(

@@ -27,6 +27,16 @@ class Cells(NamedTuple):
     lag: Tensor
 
 
+class Lattice(NamedTuple):
+    """The leading arguments of `mmsimt.lattice`'s functions."""
+
+    token_log_probs: Tensor
+    write_logits: Tensor
+    source_lengths: Tensor
+    target_lengths: Tensor
+    log_prior: Tensor
+
+
 class Towers(NamedTuple):
     """All that does not depend on the cell."""
 
@@ -69,6 +79,12 @@ def spread(values: Tensor, cells: Cells, batch: Batch) -> Tensor:
     return empty.flatten().index_copy(0, cells.places, values.to(empty.dtype)).view(shape)
 
 
+def fill_lattice(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> Lattice:
+    write_logits = network.heads["action"](cells.states, cells.best, cells.lag)
+    words, writes = spread(cells.log_probs, cells, batch), spread(write_logits, cells, batch)
+    return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config))
+
+
 def log_prior(batch: Batch, config: LatticeConfig) -> Tensor:
     n, m = batch.target.shape[1], batch.visible.shape[1]
     source, target = batch.source_lengths, batch.target_lengths
@@ -101,17 +117,9 @@ class LatticeObjective(Objective):
             return self._loss(score_cells(self.network, towers, batch, self.lattice), batch)[0]
         return self._sampled(towers, batch)
 
-    def _loss(self, cells: Cells, batch: Batch) -> tuple[Tensor, tuple]:
-        write_logits = self.network.heads["action"](cells.states, cells.best, cells.lag)
-        lattice = (
-            spread(cells.log_probs, cells, batch),
-            spread(write_logits, cells, batch),
-            batch.source_lengths,
-            batch.target_lengths,
-            log_prior(batch, self.lattice),
-            self.lattice.top_k,
-        )
-        return -log_likelihood(*lattice).sum(), lattice
+    def _loss(self, cells: Cells, batch: Batch) -> tuple[Tensor, Lattice]:
+        lattice = fill_lattice(self.network, cells, batch, self.lattice)
+        return -log_likelihood(*lattice, self.lattice.top_k).sum(), lattice
 
     def _sampled(self, towers: Towers, batch: Batch) -> Tensor:
         """The action head gets its exact gradient. The backbone gets that of one cell per row, drawn from the
@@ -124,7 +132,7 @@ class LatticeObjective(Objective):
         self.network.train()
         loss, lattice = self._loss(cells, batch)
         with torch.no_grad():
-            posterior = posteriors(*lattice)
+            posterior = posteriors(*lattice, self.lattice.top_k)
             drawn = (posterior / torch.empty_like(posterior).exponential_()).argmax(2)
             # Cells that the posterior never visits would be forgotten, so some sentences follow a multi-path instead.
             rehearse = torch.rand(len(drawn), 1, device=drawn.device) < self.lattice.rehearsal
