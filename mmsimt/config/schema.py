@@ -147,7 +147,8 @@ class TrainingConfig(Section):
     full_share: Share = 0.25  # of multi-path sentences, read whole
     lattice: LatticeConfig = LatticeConfig()
     reward: RewardConfig = RewardConfig()
-    teacher: str | None = None  # its translations of the training text are added to the references
+    teacher: str | None = None  # translates the training text
+    distillation: Literal["added", "closest"] = "added"  # its best joins the reference, or the closest replaces it
     back_translation: BackTranslation | None = None
     pairs: Size | None = None  # train on a random sample of this size
     epochs: Size = 20
@@ -161,6 +162,7 @@ class TrainingConfig(Section):
     schedule: Literal["linear", "inverse-sqrt", "plateau", "constant"] = "linear"
     clip: Positive = 1.0
     label_smoothing: Share = 0.1
+    consistency: NonNegative = 0.0  # R-Drop: how hard two passes with different dropout are pulled together
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     validate_every: Size = 1  # epochs
     max_lag: Positive | None = None  # a checkpoint that lags more is worse than any that does not

@@ -32,17 +32,28 @@ def word_scores(states: Tensor, weight: Tensor, targets: Tensor, label_smoothing
 
 
 def weighted_nll(
-    states: Tensor, weight: Tensor, targets: Tensor, cell_weights: Tensor | None = None, label_smoothing: float = 0.0
+    states: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    cell_weights: Tensor | None = None,
+    label_smoothing: float = 0.0,
+    consistency: float = 0.0,
 ) -> Tensor:
-    """Return -sum(`cell_weights` * `word_scores(...).log_probs`), finding its gradients in the same pass."""
+    """Return -sum(`cell_weights` * `word_scores(...).log_probs`), finding its gradients in the same pass.
+
+    With `consistency`, cells 2i and 2i + 1 are twins. Each then also gets the gradient of that many times its
+    cross-entropy against the other's distribution, held fixed. The value that is returned leaves this term out.
+    """
     _check(states, weight, targets, label_smoothing)
+    if consistency and len(states) % 2:
+        raise ValueError(f"consistency needs cells in pairs, and there are {len(states)}")
     if cell_weights is None:
         cell_weights = states.new_ones(len(states))
     elif cell_weights.shape != targets.shape:
         raise ValueError(f"cell_weights must have shape {list(targets.shape)}, not {list(cell_weights.shape)}")
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (states, weight)]
     dtype = _matmul_dtype(states, weight)
-    return _WeightedNll.apply(states, weight, targets, cell_weights, label_smoothing, dtype, *wanted)
+    return _WeightedNll.apply(states, weight, targets, cell_weights, label_smoothing, consistency, dtype, *wanted)
 
 
 class _WordScores(torch.autograd.Function):
@@ -50,7 +61,7 @@ class _WordScores(torch.autograd.Function):
     def forward(
         ctx: Any, states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, dtype: torch.dtype
     ) -> tuple[Tensor, Tensor]:
-        log_probs, best, _, _ = _sweep(states, weight, targets, None, smoothing, dtype, True, False, False)
+        log_probs, best, _, _ = _sweep(states, weight, targets, None, smoothing, 0.0, dtype, True, False, False)
         ctx.save_for_backward(states, weight, targets)
         ctx.smoothing, ctx.dtype = smoothing, dtype
         ctx.mark_non_differentiable(best)
@@ -61,8 +72,8 @@ class _WordScores(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         for_states, for_weight = ctx.needs_input_grad[:2]
         states, weight, targets = ctx.saved_tensors
-        grads = _sweep(states, weight, targets, -grad, ctx.smoothing, ctx.dtype, False, for_states, for_weight)[2:]
-        return grads[0] if for_states else None, grads[1] if for_weight else None, None, None, None
+        grads = _sweep(states, weight, targets, -grad, ctx.smoothing, 0.0, ctx.dtype, False, for_states, for_weight)
+        return grads[2] if for_states else None, grads[3] if for_weight else None, None, None, None
 
 
 class _WeightedNll(torch.autograd.Function):
@@ -74,12 +85,13 @@ class _WeightedNll(torch.autograd.Function):
         targets: Tensor,
         cell_weights: Tensor,
         smoothing: float,
+        consistency: float,
         dtype: torch.dtype,
         for_states: bool,
         for_weight: bool,
     ) -> Tensor:
         log_probs, _, grad_states, grad_weight = _sweep(
-            states, weight, targets, cell_weights, smoothing, dtype, False, for_states, for_weight
+            states, weight, targets, cell_weights, smoothing, consistency, dtype, False, for_states, for_weight
         )
         ctx.save_for_backward(grad_states, grad_weight, log_probs)
         return -(cell_weights * log_probs).sum()
@@ -93,7 +105,7 @@ class _WeightedNll(torch.autograd.Function):
             grad * grad_weight if ctx.needs_input_grad[1] else None,
             None,
             -grad * log_probs if ctx.needs_input_grad[3] else None,
-            *[None] * 4,
+            *[None] * 5,
         )
 
 
@@ -105,17 +117,20 @@ def _sweep(
     targets: Tensor,
     cell_weights: Tensor | None,
     smoothing: float,
+    consistency: float,
     dtype: torch.dtype,
     for_best: bool,
     for_states: bool,
     for_weight: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return log_probs, best, and the gradients of -sum(cell_weights * log_probs) in states and in weight."""
-    outputs = _allocate(states, weight, targets, cell_weights, smoothing, dtype, for_best, for_states, for_weight)
+    wanted = for_best, for_states, for_weight
+    outputs = _allocate(states, weight, targets, cell_weights, smoothing, consistency, dtype, *wanted)
     log_probs, best, grad_states, grad_weight = outputs
     cells, (vocab, width) = len(states), weight.shape
     budget = CPU_CHUNK_LOGITS if states.device.type == "cpu" else GPU_CHUNK_LOGITS
     step = max(MIN_CHUNK_CELLS, width, budget // vocab)
+    step += step % 2  # twins stay together
     states, weight, targets = states.to(dtype), weight.to(dtype), targets.long()[:, None]
     # Reused by every chunk: on a CPU, fresh memory costs more in page faults than the softmax does.
     narrow_buffer = states.new_empty(min(step, cells), vocab)
@@ -140,6 +155,11 @@ def _sweep(
         if cell_weights is None or not (for_states or for_weight):
             continue
 
+        if consistency:
+            first, second = probs[0::2], probs[1::2]
+            difference = first - second
+            first.add_(difference, alpha=consistency)
+            second.sub_(difference, alpha=consistency)
         # Subtract the target distribution before rounding: a confident cell's gradient is a small difference.
         probs.scatter_(1, target, probs.gather(1, target) - (1 - smoothing))
         if smoothing:
@@ -162,6 +182,7 @@ def _allocate(
     targets: Tensor,
     cell_weights: Tensor | None,
     smoothing: float,
+    consistency: float,
     dtype: torch.dtype,
     for_best: bool,
     for_states: bool,

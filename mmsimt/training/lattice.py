@@ -137,7 +137,7 @@ class LatticeObjective(Objective):
             # Cells that the posterior never visits would be forgotten, so some sentences follow a multi-path instead.
             rehearse = torch.rand(len(drawn), 1, device=drawn.device) < self.lattice.rehearsal
             drawn = torch.where(rehearse, wait_k_reads(batch, draw_multi_path_k(batch, self.config)) - 1, drawn)
-        words = self.nll(self.network.join(*towers, batch.visible.gather(1, drawn)), batch)
+        words = self.nll(lambda: self.network.join(*towers, batch.visible.gather(1, drawn)), batch)
         return loss + (words - words.detach())
 
     @torch.no_grad()

@@ -1,5 +1,7 @@
 """Objectives that score one read path per sentence: consecutive, wait-k and multi-path."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -27,11 +29,15 @@ class Objective(nn.Module):
         self.network.requires_grad_(False)
         self.network.heads[head].requires_grad_()
 
-    def nll(self, states: Tensor, batch: Batch) -> Tensor:
-        """The smoothed loss of the target, from one state per target piece."""
-        vectors = self.network.readout(states.flatten(0, 1).index_select(0, batch.real))
-        weight, targets = self.network.target_embedding.weight, batch.target.flatten()[batch.real]
-        return weighted_nll(vectors, weight, targets, label_smoothing=self.config.label_smoothing)
+    def nll(self, states: Callable[[], Tensor], batch: Batch) -> Tensor:
+        """The smoothed loss of the target. Each call of `states` gives one per target piece, under fresh dropout."""
+        config = self.config
+        passes = 2 if config.consistency else 1
+        vectors = [self.network.readout(states().flatten(0, 1).index_select(0, batch.real)) for _ in range(passes)]
+        twins, targets = torch.stack(vectors, 1).flatten(0, 1), batch.target.flatten()[batch.real]
+        weight, smoothing = self.network.target_embedding.weight, config.label_smoothing
+        loss = weighted_nll(twins, weight, targets.repeat_interleave(passes), None, smoothing, config.consistency)
+        return loss / passes
 
 
 class PathObjective(Objective):
@@ -42,8 +48,11 @@ class PathObjective(Objective):
     def forward(self, batch: Batch) -> Tensor:
         visible = batch.visible.gather(1, wait_k_reads(batch, self._draw_k(batch)) - 1)
         image = self.network.see(batch.regions, batch.region_counts)
-        memory = self.network.encode(batch.source, image)
-        return self.nll(self.network.path_states(memory, image, batch.previous, visible), batch)
+
+        def states() -> Tensor:
+            return self.network.path_states(self.network.encode(batch.source, image), image, batch.previous, visible)
+
+        return self.nll(states, batch)
 
     def _draw_k(self, batch: Batch) -> Tensor:
         whole = batch.source_lengths

@@ -52,6 +52,22 @@ def test_agrees_with_cross_entropy(loss, device, cells, smoothing):
     torch.testing.assert_close(*(value_and_gradients(f, batch, smoothing) for f in (loss, full_logits_loss)))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("chunk", [16, 17])
+def test_consistency_pulls_each_cell_towards_its_twin(device, chunk, monkeypatch):
+    monkeypatch.setattr(words, "MIN_CHUNK_CELLS", chunk)
+    states, weight, targets, cell_weights = random_cells(38, device=device)
+    logits = states @ weight.T
+    twins = logits.detach().softmax(1).view(19, 2, -1).flip(1).flatten(0, 1)
+    plain = full_logits_loss(states, weight, targets, cell_weights, 0.1)
+    expected = plain + 1.5 * (cell_weights * cross_entropy(logits, twins, reduction="none")).sum()
+    value = weighted_nll(states, weight, targets, cell_weights, 0.1, consistency=1.5)
+    torch.testing.assert_close(value, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each, (states, weight)) for each in (value, expected)))
+    with pytest.raises(ValueError, match="pairs"):
+        weighted_nll(states[1:], weight, targets[1:], consistency=1)
+
+
 @both_losses
 @pytest.mark.parametrize("frozen", [0, 1])
 def test_either_side_may_be_frozen(loss, frozen):
