@@ -89,7 +89,8 @@ def translate(
 ) -> None:
     """Translate a file, a pipe or what you type. N lines in give N lines out."""
     translator = _load(model, device)
-    from mmsimt.evaluation.files import load_images, translate_lines
+    from mmsimt.commands.images import load_images
+    from mmsimt.commands.translate import translate_lines
 
     images = load_images(translator, features, image_list, image)
     translate_lines(translator, source, policy, images, tokenized, form == "jsonl", batch_size, segment)
@@ -104,6 +105,7 @@ def evaluate(
     as_json: Json = False,
     out: Annotated[Path | None, typer.Option(help="Keep the logs here, for `mmsimt report`.")] = None,
     split: Annotated[str | None, typer.Option(help="What to file them under, such as valid or test.")] = None,
+    label: Annotated[str | None, typer.Option(help="Their curve's name. By default, the policy's.")] = None,
     batch_size: BatchSize = 128,
     features: Features = None,
     image_list: ImageList = None,
@@ -113,14 +115,15 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score quality and lag on a test set, under one policy or many."""
+    if segment and (out or features):
+        raise UserError("--segment scores one stream, so it takes neither --out nor --features")
     translator = _load(model, device)
-    from mmsimt.evaluation.files import evaluate_files, load_images
+    from mmsimt.commands.evaluate import Filing, evaluate, read_test_set
+    from mmsimt.commands.images import load_images
 
-    images = load_images(translator, features, image_list, image)
-    rows = evaluate_files(
-        translator, source, reference, policy or (), images, tokenized, batch_size, out, split, segment
-    )
-    _print_scores(rows, as_json)
+    test_set = read_test_set(source, reference, load_images(translator, features, image_list, image), tokenized)
+    filing = Filing(out, split or source.name, label) if out else None
+    _print_scores(evaluate(translator, test_set, source, policy or (), batch_size, filing, segment), as_json)
 
 
 @app.command()
@@ -162,7 +165,7 @@ def inspect(
 ) -> None:
     """Draw a sentence's lattice."""
     translator = _load(model, device)
-    from mmsimt.experiment.inspect import draw_lattice
+    from mmsimt.commands.inspect import draw_lattice
 
     draw_lattice(translator, source, target, out, policy, zeta, image, tokenized)
 

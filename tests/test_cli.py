@@ -5,6 +5,7 @@ import sacrebleu
 from PIL import Image
 
 from mmsimt import Translator
+from mmsimt.evaluation.results import load_points
 from mmsimt_features.extract import extract_features
 
 
@@ -49,6 +50,16 @@ def test_the_report_chooses_on_the_split_named_valid(command, tiny_model, shapes
         command("evaluate", tiny_model, *files, "--policy", "wait-k:k=1/3/5", "--split", split, "--out", tmp_path)
     table = command("report", tmp_path, "--lag", 3.5, "--out", tmp_path / "report").stdout
     assert [f"k={k}" in table for k in (1, 3, 5)] == [False, True, False]
+
+
+def test_two_models_never_share_a_curve(command, demo_run, shapes, test_files, tmp_path):
+    files = "--source", shapes / "test.en", "--reference", shapes / "test.de", *test_files, "--out", tmp_path
+    assert command("evaluate", demo_run, *files, "--policy", "wait-k:k=1").returncode == 0
+    second = "evaluate", demo_run / "models/dec-od", *files, "--policy", "wait-k:k=3"
+    assert "--label" in command(*second).stderr
+    assert command(*second, "--label", "DEC-OD").returncode == 0
+    points = {(each.point.system, each.point.policy) for each in load_points(tmp_path)}
+    assert points == {("wait-k", "wait-k:k=1"), ("DEC-OD", "wait-k:k=3")}
 
 
 def test_a_picture_gives_what_its_stored_features_give(command, tiny_model, shapes, tmp_path):

@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+SHORTEST_NOUN = 3  # letters, at the end of a compound
+
 _ESCAPES = re.compile(r"&(amp|lt|gt|apos|quot|#124|#91|#93);")
 _CLOSING = re.compile(r"[.,;:!?%)\]}…/]+")
 _OPENING = re.compile(r"[(\[{¿¡$£#/]")
@@ -33,14 +35,27 @@ def tokenize_word(word: str, language: str) -> tuple[str, ...]:
     return tuple(tokenizer.tokenize(normalizer.normalize(unescape(word)), escape=True)) or (word,)
 
 
-def learn_casing(lines: Iterable[str]) -> dict[str, str]:
-    """Each word's most frequent form away from the start of a sentence, where that is not lower case."""
+def learn_casing(lines: Iterable[str], language: str) -> dict[str, str]:
+    """Each word's most frequent form away from the start of a sentence, unless `recase` rightly leaves it alone."""
     forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for line in lines:
         for word in re.findall(r"\w+(?:-\w+)*", line)[1:]:
             forms[word.lower()][word] += 1
     usual = {word: counts.most_common(1)[0][0] for word, counts in sorted(forms.items())}
-    return {word: form for word, form in usual.items() if form != word}
+    casing: dict[str, str] = {}
+    for word in sorted(usual, key=len):  # a guess looks only at shorter words
+        if recase(word, casing, language) != usual[word] or usual[word] != word:
+            casing[word] = usual[word]
+    return casing
+
+
+def recase(token: str, casing: dict[str, str], language: str) -> str:
+    """An unseen German compound is a noun if its last part is one."""
+    if token in casing or language != "de":
+        return casing.get(token, token)
+    tails = (token[start:] for start in range(1, len(token) - SHORTEST_NOUN + 1))
+    last = next((casing[tail] for tail in tails if tail in casing), token)
+    return "-".join(part.capitalize() for part in token.split("-")) if last[0].isupper() else token
 
 
 class Detokenizer:
@@ -48,7 +63,7 @@ class Detokenizer:
 
     def __init__(self, language: str, casing: dict[str, str]) -> None:
         self._elides = language in ("fr", "it", "ca")  # l' + homme, where other languages have man + 's
-        self._casing = casing
+        self._language, self._casing = language, casing
         self._held = ""
         self._wants_next = self._in_quotes = self._capitalized = False
 
@@ -71,7 +86,7 @@ class Detokenizer:
         return [held] if held else []
 
     def _recase(self, token: str) -> str:
-        token = self._casing.get(token, token)
+        token = recase(token, self._casing, self._language)
         if not self._capitalized and token[0].isalnum():
             self._capitalized = True
             return token[0].upper() + token[1:]

@@ -54,6 +54,6 @@ def beam_search(engine: "Engine", hypotheses: list[Hypothesis], width: int) -> N
             engine.feed(moved, prediction.states[places])
     engine.rows.free += filter(lambda row: row is not None, rows)  # type: ignore[arg-type]
     for hypothesis, translations in zip(hypotheses, finished, strict=True):
-        hypothesis.pieces = max(translations)[1]
+        hypothesis.pieces, *hypothesis.runners_up = (path for _, path in sorted(translations, reverse=True))
         hypothesis.delays = [hypothesis.read] * len(hypothesis.pieces)
         hypothesis.done = True

@@ -1,5 +1,6 @@
 """A trained model: its network, its vocabularies and the card that describes it; and the folder that holds them."""
 
+import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -89,6 +90,13 @@ class Model:
                 partial.write_bytes(content)
         card = self.card.model_copy(update={"heads": tuple(self.network.heads)})
         write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
+
+    def digest(self) -> str:
+        """Identifies the weights, as float16 so that an exported model keeps its original's."""
+        digest = hashlib.sha256()
+        for _, tensor in sorted(self.network.state_dict().items()):
+            digest.update(tensor.to("cpu", torch.float16).numpy().tobytes())
+        return digest.hexdigest()[:12]
 
     def check_detector(self, detector: DetectorRecord, path: Path) -> None:
         """Precision may differ: it follows the machine that extracts, and only rounds the same features."""

@@ -23,6 +23,7 @@ class Translation:
     text: str
     delays: list[int]
     source_length: int
+    runners_up: tuple[str, ...] = ()  # the rest of a beam, the best first, in the form of the training text
 
 
 class Reader:
@@ -79,9 +80,11 @@ class Writer:
 
     def translation(self) -> Translation:
         self.release()
-        if self.reader.model.card.unit == "piece":
-            return Translation(" ".join(self.words), list(self.hypothesis.delays), len(self.reader.word_of_unit))
-        return Translation(" ".join(self.words), list(self.delays), self.reader.words)
+        model, text = self.reader.model, " ".join(self.words)
+        runners_up = tuple(map(model.vocabularies.target.decode, self.hypothesis.runners_up))
+        if model.card.unit == "piece":
+            return Translation(text, list(self.hypothesis.delays), len(self.reader.word_of_unit), runners_up)
+        return Translation(text, list(self.delays), self.reader.words, runners_up)
 
     def _end_token(self, delay: int) -> None:
         token, self._token = self._token, ""

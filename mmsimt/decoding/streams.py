@@ -46,6 +46,7 @@ class Hypothesis:
     written: int = 0  # complete target units
     done: bool = False
     notes: dict[str, Any] = field(default_factory=dict)
+    runners_up: list[list[int]] = field(default_factory=list)  # the rest of a finished beam, the best first
     row: int | None = None  # of the engine's target cache
 
     @property

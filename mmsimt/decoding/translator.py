@@ -12,6 +12,7 @@ from mmsimt.decoding.model import Model
 from mmsimt.decoding.sentence import Reader, Translation, Writer
 from mmsimt.decoding.stream import Stream
 from mmsimt.policies import Policy, parse_policy
+from mmsimt.policies.rules import Consecutive
 from mmsimt_features.devices import choose_device
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import clean
@@ -66,7 +67,8 @@ class Translator:
             raise UserError(f"There are {len(readers):,} sentences but {len(images):,} images")
         engine = Engine(self.model)
         results: dict[int, list[Translation]] = {}
-        for places in _batches(readers, max(1, 4 * batch_size // max(4, len(chosen)))):
+        rows = sum(2 * policy.beam if isinstance(policy, Consecutive) else 1 for policy in chosen)  # for one sentence
+        for places in _batches(readers, max(1, 4 * batch_size // max(4, rows))):
             for place in places:
                 if readers[place].words:
                     readers[place].source.regions = self.regions(None if images is None else images[place])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -127,13 +127,13 @@ class Comparison:
         )
 
 
-def load_comparisons(run_dirs: Sequence[Path]) -> list[Comparison]:
+def load_comparisons(run_dirs: Sequence[Path], only: Container[Point] | None = None) -> list[Comparison]:
     """The main comparison comes first. Validation results get their own only in a run that has no others."""
     folders = _folder_names(run_dirs)
     stored: Lookup = {}
     shown: list[Result] = []
     for run_dir in folders:
-        results = load_points(run_dir)
+        results = [result for result in load_points(run_dir) if only is None or result.point in only]
         if not results:
             raise UserError(f"{run_dir} holds no results. Write some with `mmsimt run` or `mmsimt evaluate --out`.")
         stored |= {(run_dir, result.point): result for result in results}

@@ -49,6 +49,11 @@ def chrf() -> Metric:
     return Metric(CHRF())
 
 
+def shared_ngrams(hypothesis: str, reference: str) -> int:
+    """BLEU's clipped matches of all orders, between texts that are split at spaces."""
+    return sum(bleu(True)._sentence(hypothesis, reference)[2 : 2 + ORDER])
+
+
 def bleu_of_sums(sums: np.ndarray) -> np.ndarray:
     """sacrebleu's corpus BLEU, with its default smoothing, for many corpora at once: [corpus, statistic]."""
     length, reference_length, matches, totals = sums[:, 0], sums[:, 1], sums[:, 2 : 2 + ORDER], sums[:, 2 + ORDER :]

@@ -1,7 +1,7 @@
 """`mmsimt report`: from run folders to tables, plots and a page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from mmsimt.evaluation import formats, tables
@@ -11,7 +11,7 @@ from mmsimt.evaluation.page import Section, render_page
 from mmsimt.evaluation.plots import save_curves
 from mmsimt.evaluation.published import Published
 from mmsimt.evaluation.published import load as load_published
-from mmsimt.evaluation.results import file_name
+from mmsimt.evaluation.results import Point, file_name
 from mmsimt_features.errors import UserError, unknown
 from mmsimt_features.files import write_text
 
@@ -25,17 +25,19 @@ def write_report(
     baseline: str | None = None,
     lag: float | None = None,
     published: str | None = None,
+    only: Container[Point] | None = None,
 ) -> str:
     """Writes the report into `out`, and returns its main tables as plain text.
 
     `baseline` is the label of the system that the others are tested against, `lag` the most validation AL_hyp that an
     operating point may have, and `published` the name of a set of figures in `published.csv`.
+    `only` leaves out all other points.
     """
     lag = DEFAULT_LAG if lag is None else lag
     if math.isnan(lag):
         raise UserError("The lag must be a number")
     figures = load_published(published) if published else []
-    comparisons = load_comparisons(run_dirs)
+    comparisons = load_comparisons(run_dirs, only)
     if not comparisons:
         raise UserError("Name at least one run folder")
     labels = list(dict.fromkeys(system.label for comparison in comparisons for system in comparison.systems))

@@ -48,6 +48,7 @@ class Result:
     tokenized: bool
     fingerprint: str  # of the sources and references, in order
     sentence_statistics: np.ndarray
+    model: str | None  # the digest of the weights that wrote it
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
@@ -62,13 +63,19 @@ class Result:
     def instances(self) -> list[Instance]:
         return read_log(self.log)
 
+    def delete(self) -> None:
+        self.log.with_suffix(".json").unlink()
+        self.log.unlink(missing_ok=True)
 
-def save_point(run_dir: Path, point: Point, instances: Sequence[Instance]) -> None:
-    """The JSON file goes first and comes back last, so a point is either whole or absent."""
+
+def save_point(run_dir: Path, point: Point, instances: Sequence[Instance], model: str | None = None) -> dict[str, Any]:
+    """Returns the scores. The JSON file goes first and comes back last, so a point is either whole or absent."""
+    scores = score(instances)
     record = {
         "format": FORMAT,
         "point": asdict(point),
-        "scores": score(instances),
+        "model": model,
+        "scores": scores,
         "tokenized": instances[0].tokenized,
         "fingerprint": _digest([(instance.source, instance.reference) for instance in instances]),
         "sentence_statistics": statistics.sentence_statistics(instances).tolist(),
@@ -77,16 +84,23 @@ def save_point(run_dir: Path, point: Point, instances: Sequence[Instance]) -> No
     path.unlink(missing_ok=True)
     write_log(path.with_suffix(".log"), instances)
     write_text(path, json.dumps(record, separators=(",", ":")) + "\n")
+    return scores
 
 
-def has_point(
-    run_dir: Path, point: Point, sentences: Sequence[tuple[str, str]] | None = None, since: float = 0
-) -> bool:
-    """Whether the point was stored after the time `since` and, if `sentences` are given, scored on those pairs."""
+def has_point(run_dir: Path, point: Point, sentences: Sequence[tuple[str, str]] | None = None) -> bool:
+    """Whether the point is stored and, if `sentences` are given, was scored on those pairs."""
     path = _path(run_dir, point)
-    if not path.is_file() or path.stat().st_mtime < since:
-        return False
-    return sentences is None or _load(run_dir, path).fingerprint == _digest(sentences)
+    return path.is_file() and (sentences is None or _load(run_dir, path).fingerprint == _digest(sentences))
+
+
+def of_other_models(run_dir: Path, points: Sequence[Point], model: str) -> list[Result]:
+    """The stored results that lie on the curves of `points`, but came from other weights."""
+    curves = {(point.system, point.seed, point.pair) for point in points}
+    return [
+        result
+        for result in load_points(run_dir)
+        if (result.point.system, result.point.seed, result.point.pair) in curves and result.model != model
+    ]
 
 
 def load_points(run_dir: Path) -> list[Result]:
@@ -107,6 +121,7 @@ def _load(run_dir: Path, path: Path) -> Result:
                 tokenized=record["tokenized"],
                 fingerprint=record["fingerprint"],
                 sentence_statistics=np.array(record["sentence_statistics"], dtype=float),
+                model=record.get("model"),
             )
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is not a readable result. Delete it, and evaluate again.") from error

@@ -10,9 +10,9 @@ import torch
 
 from mmsimt.config.schema import Experiment, System
 from mmsimt.decoding.translator import Translator
-from mmsimt.evaluation.results import Point, has_point, save_point
+from mmsimt.evaluation.results import Point, has_point, of_other_models, save_point
 from mmsimt.evaluation.testset import StoredImages, TestSet
-from mmsimt.experiment.folder import RECORD, claim
+from mmsimt.experiment.folder import claim
 from mmsimt.experiment.systems import Systems
 from mmsimt.policies import expand, parse_policy
 from mmsimt_features.devices import choose_device
@@ -32,16 +32,17 @@ def run(experiment: Experiment, out: Path, device: str | None = None) -> str:
     """Trains and scores every system, skipping what is finished, and returns the report's main table."""
     check_curves(experiment)
     with _team(experiment, out, device) as (team, chosen):
+        points: set[Point] = set()
         for repeat in range(experiment.repeats):
             systems = Systems(experiment, out, team, chosen, repeat)
             for name in experiment.systems:
-                _score(systems, name, systems.train(name))
+                points.update(_score(systems, name, systems.train(name)))
         team.wait()
         if not team.leads:
             return ""
         from mmsimt.evaluation.report import write_report  # pandas and matplotlib are slow to import
 
-        return write_report([out], out / "report", **dict(experiment.report))
+        return write_report([out], out / "report", only=points, **dict(experiment.report))
 
 
 @contextmanager
@@ -71,30 +72,36 @@ def check_curves(experiment: Experiment) -> None:
         )
 
 
-def _score(systems: Systems, name: str, folder: Path) -> None:
+def _score(systems: Systems, name: str, folder: Path) -> list[Point]:
+    """Scores what is missing, and returns all of the system's points."""
     system, out, team = systems.experiment.systems[name], systems.out, systems.team
     if system.curves == {}:
-        return
+        return []
     translator = Translator.load(folder, str(systems.device))
-    inputs = systems.inputs(name)
-    data, trained = inputs.data, (folder / RECORD).stat().st_mtime
+    inputs, digest = systems.inputs(name), translator.model.digest()
+    data = inputs.data
     curves = system.curves or {name: (translator.model.card.policy,)}
+    settings = [(label, setting) for label, specs in curves.items() for spec in specs for setting in expand(spec)]
     splits = {"valid": data.valid} | ({"test": data.test} if data.test else {})
-    for split, files in splits.items():
-        for image, test_set in _image_conditions(system, inputs.test_set(files), split, systems.seed).items():
-            points = [
-                Point(label, setting, split, systems.seed, image, f"{data.source}-{data.target}")
-                for label, specs in curves.items()
-                for spec in specs
-                for setting in expand(spec)
-            ]
-            own = points[team.rank :: team.size]
-            sentences = list(zip(test_set.sources, test_set.references or (), strict=True))
-            if missing := [each for each in own if not has_point(out, each, sentences, trained)]:
-                log.info("Scoring %s on %s, image %s: %d settings", folder.name, split, image, len(missing))
-                logs = test_set.decode(translator, [point.policy for point in missing])
-                for point, instances in zip(missing, logs, strict=True):
-                    save_point(out, point, instances)
+    work = [
+        (test_set, [Point(*each, split, systems.seed, image, f"{data.source}-{data.target}") for each in settings])
+        for split, files in splits.items()
+        for image, test_set in _image_conditions(system, inputs.test_set(files), split, systems.seed).items()
+    ]
+    every = [point for _, points in work for point in points]
+    team.wait()  # nobody is writing results while the leader reads them
+    with team.leader_first():
+        for outdated in of_other_models(out, every, digest) if team.leads else ():
+            outdated.delete()  # the system has been trained again
+    for test_set, points in work:
+        sentences = list(zip(test_set.sources, test_set.references or (), strict=True))
+        if missing := [each for each in points[team.rank :: team.size] if not has_point(out, each, sentences)]:
+            first = missing[0]
+            log.info("Scoring %s on %s, image %s: %d settings", folder.name, first.split, first.image, len(missing))
+            logs = test_set.decode(translator, [point.policy for point in missing])
+            for point, instances in zip(missing, logs, strict=True):
+                save_point(out, point, instances, digest)
+    return every
 
 
 def _image_conditions(system: System, test_set: TestSet, split: str, seed: int) -> dict[str, TestSet]:

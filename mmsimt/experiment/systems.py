@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import platform
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
@@ -15,7 +16,7 @@ import torch
 from mmsimt.config.loading import differences
 from mmsimt.config.schema import Experiment, System
 from mmsimt.data.batching import Dataset
-from mmsimt.data.corpus import Corpus, Files, Vocabularies, checksum, learn_vocabularies
+from mmsimt.data.corpus import Corpus, Files, Vocabularies, checksum, learn_vocabularies, read_rows
 from mmsimt.data.moses import learn_casing
 from mmsimt.decoding.model import Card, Model
 from mmsimt.decoding.translator import Translator
@@ -86,7 +87,7 @@ class Systems:
         with self.team.leader_first():
             cache = self.out / "cache"
             vocabularies = start.vocabularies if start else learn_vocabularies(inputs.train, inputs.data, cache)
-            parts = inputs.train + self._synthetic(inputs, parents, folder)
+            parts = self._training_files(inputs, parents, folder)
             dataset = self._dataset(inputs, Corpus.prepare(parts, inputs.data, vocabularies, cache), vocabularies)
         torch.manual_seed(self.seed)
         model = _create(inputs, dataset, start)
@@ -110,18 +111,20 @@ class Systems:
             dataset.pairs = np.random.default_rng(self.seed).permutation(dataset.pairs)[:sample]
         return dataset
 
-    def _synthetic(self, inputs: Inputs, parents: dict[str, Path], folder: Path) -> list[Files]:
+    def _training_files(self, inputs: Inputs, parents: dict[str, Path], folder: Path) -> list[Files]:
         data, config = inputs.data, inputs.system.training
-        parts = []
+        replaced = config.teacher and config.distillation == "closest"
+        parts = [] if replaced else inputs.train
         if config.teacher:
             teacher = self._translator(parents[config.teacher], data.source, data.target, data.tokenized)
             for number, part in enumerate(inputs.train):
+                deque(read_rows([part]), 0)  # files of unequal length are better found before translating
                 images = None
                 if teacher.model.card.detector and inputs.features and part.images:
                     teacher.model.check_detector(inputs.features.detector, inputs.features.path)
                     images = StoredImages(inputs.features, inputs.features.rows(read_lines(part.images)))
                 parts.append(part._replace(target=folder / f"distilled-{number}.txt"))
-                translate_file(teacher, part.source, images, parts[-1].target)
+                translate_file(teacher, part.source, images, parts[-1].target, part.target if replaced else None)
         if reverse := config.back_translation:
             translator = self._translator(parents[reverse.model], data.target, data.source, data.tokenized)
             for number, name in enumerate(reverse.text):
@@ -187,7 +190,7 @@ def _create(inputs: Inputs, dataset: Dataset, start: Model | None) -> Model:
         length_ratio=source_units / len(corpus.target.pieces),
         detector=dataset.features.detector if dataset.features else None,
     )
-    casing = learn_casing(read_lines(data.path(data.cased))) if data.cased else {}
+    casing = learn_casing(read_lines(data.path(data.cased)), data.target) if data.cased else {}
     if start is None:
         return replace(Model.create(card, dataset.vocabularies), casing=casing)
     old, new = (each.model_dump(exclude=_TUNABLE) for each in (start.card.model, config))

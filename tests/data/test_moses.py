@@ -35,5 +35,12 @@ def test_a_word_is_held_until_nothing_can_attach():
 
 
 def test_case_comes_from_the_middle_of_sentences():
-    casing = learn_casing(["Ein Hund sieht ein T-Shirt.", "Ein Mann sieht den Hund, den HUND."])
+    casing = learn_casing(["Ein Hund sieht ein T-Shirt.", "Ein Mann sieht den Hund, den HUND."], "de")
     assert casing == {"hund": "Hund", "mann": "Mann", "t-shirt": "T-Shirt"}
+
+
+def test_an_unseen_german_compound_takes_the_case_of_its_last_part():
+    casing = learn_casing(["Ein Hund und sein Ende, das fahrende Rad."], "de")
+    text = "ein lawinenhund polizei-hund fahrende radfahrende bellt"
+    assert detokenize("de", text, casing) == ["Ein", "Lawinenhund", "Polizei-Hund", "fahrende", "radfahrende", "bellt"]
+    assert detokenize("fr", "un lawinenhund", casing) == ["Un", "lawinenhund"]

@@ -8,7 +8,7 @@ import termios
 import pytest
 
 from mmsimt.decoding.live import Fragment, read_blocks, split_arrivals
-from mmsimt.evaluation import files
+from mmsimt.evaluation.testset import TestSet
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import MAX_LINE_BYTES, read_lines
 
@@ -60,10 +60,8 @@ def test_each_line_of_a_pipe_gets_its_own_image(piped, command, tiny_model, shap
 
 
 def test_lines_that_are_there_are_decoded_together(piped, tiny_model, monkeypatch):
-    sizes, decode = [], files.TestSet.decode
-    monkeypatch.setattr(
-        files.TestSet, "decode", lambda self, *rest: sizes.append(len(self.sources)) or decode(self, *rest)
-    )
+    sizes, decode = [], TestSet.decode
+    monkeypatch.setattr(TestSet, "decode", lambda self, *rest: sizes.append(len(self.sources)) or decode(self, *rest))
     assert piped([b"the cup\n" * 300 + b"the ", b"box\n" + b"the cup\n" * 200], tiny_model).stdout.count("\n") == 501
     assert sizes == [300, 200]
 

@@ -6,8 +6,10 @@ import pytest
 
 from mmsimt import Translator
 from mmsimt.config.loading import load_experiment
+from mmsimt.decoding.sentence import Translation
 from mmsimt.evaluation.results import load_points
 from mmsimt.experiment.run import run
+from mmsimt.experiment.synthetic import closest
 from mmsimt_features.errors import UserError
 
 
@@ -55,10 +57,19 @@ def test_a_changed_config_or_corpus_or_a_second_run_is_refused(go, shapes, tmp_p
 
 
 def test_a_model_that_is_trained_again_is_scored_again(go):
-    (before,) = load_points(out := go())
+    before, _ = load_points(out := go("systems.only.curves={only: [wait-k:k=3/4]}"))
     shutil.rmtree(out / "models")
     (after,) = load_points(go("training.epochs=6", "training.learning_rate=0.02"))
-    assert after.scores["BLEU"] > before.scores["BLEU"]
+    assert after.point == before.point and after.scores["BLEU"] > before.scores["BLEU"]
+
+
+def test_the_report_shows_what_the_config_lists_and_the_other_results_are_kept(go):
+    go("systems.only.curves={Kept: wait-k:k=3/4, Dropped: consecutive}")
+    out = go("systems.only.curves={Kept: wait-k:k=3}")
+    assert [line.split(",")[:2] for line in (out / "report/points.csv").read_text().splitlines()[1:]] == [
+        ["Kept", "wait-k:k=3"]
+    ]
+    assert len(load_points(out)) == 3
 
 
 def test_a_changed_test_set_is_never_reported_with_the_old_scores(go, shapes, tmp_path):
@@ -117,6 +128,29 @@ def test_distillation_and_back_translation_add_the_models_own_pairs(go, tiny_mod
     taught = Translator.load(tiny_model).translate(sources, "consecutive:beam=4", tokenized=True)
     assert (out / "models/only/distilled-0.txt").read_text().splitlines() == [result.text for result in taught]
     assert record(out)["pairs"] + sum(record(out)["dropped"].values()) == 200 + 200 + 100
+
+
+@pytest.mark.parametrize(
+    ("beam", "reference", "chosen"),
+    [
+        (["ein hund rennt .", "der hund läuft schnell"], "der hund läuft .", "der hund läuft schnell"),
+        (["der hund läuft", "eine katze sitzt da ."], "der hund läuft .", "der hund läuft ."),
+        (["der hund da hinten", "der hund da"], "der hund .", "der hund da"),
+        (["ein hund"], "", ""),
+    ],
+)
+def test_the_closest_translation_is_never_shorter_than_the_reference(beam, reference, chosen):
+    assert closest(Translation(beam[0], [], 0, tuple(beam[1:])), reference) == chosen
+
+
+def test_the_closest_translations_replace_the_references(go, tiny_model, shapes):
+    training = f"systems.only.training={{pairs: null, teacher: {tiny_model}, distillation: closest}}"
+    out = go("data.tokenized=true", "data.train={source: test.en, target: test.de, images: test.images}", training)
+    sources, references = ((shapes / f"test.{side}").read_text().splitlines() for side in ("en", "de"))
+    beams = Translator.load(tiny_model).translate(sources, "consecutive:beam=8", tokenized=True)
+    chosen = (out / "models/only/distilled-0.txt").read_text().splitlines()
+    assert record(out)["pairs"] == 200 and {len(each.runners_up) for each in beams} == {7}
+    assert chosen == list(map(closest, beams, references)) != [each.text for each in beams]
 
 
 def test_fine_tuning_starts_from_the_models_weights(go, tiny_model, translator):

@@ -60,7 +60,7 @@ def test_the_sliders_work_from_the_keyboard(page, served):
     expect_staircase(page, "#adaptive", served.translate([LINE], "gsimt")[0])
     for key in ("Tab", "Tab", "Home", "Tab", "Tab", "ArrowRight"):
         page.keyboard.press(key)
-    expect(page.locator("output")).to_have_text(["threshold 0.10", "k = 4"])
+    expect(page.locator("output")).to_have_text(["threshold 0.1", "k = 4"])
     expect_staircase(page, "#adaptive", served.translate([LINE], "gsimt:threshold=0.1")[0])
     expect_staircase(page, "#fixed", served.translate([LINE], "wait-k:k=4")[0])
 

@@ -12,10 +12,11 @@ const paths = [
     panel: find("adaptive"),
     slider: find("latency"),
     policy: learned ? "gsimt:threshold" : "adaptive-wait-k:rho_first",
-    describe: (value) => `threshold ${Number(value).toFixed(2)}`,
+    describe: (value) => `threshold ${value}`,
   },
   { panel: find("fixed"), slider: find("wait"), policy: "wait-k:k", describe: (value) => `k = ${value}` },
 ];
+find("latency").value = /^gsimt:threshold=([\d.]+)$/.exec(model.policy)?.[1] ?? 0.5;
 let image = null;
 let drawing = null;
 
