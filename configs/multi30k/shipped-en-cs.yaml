@@ -1,7 +1,5 @@
-base: shipped-en-de.yaml
+base: shipped-en-fr.yaml
 data: {target: cs}
 systems:
-  translator:
-    training: {epochs: 40}
   shipped:
     policy: gsimt:threshold=0.82

@@ -66,7 +66,9 @@ class FeatureStore:
                 self._read_header(file)
         except FileNotFoundError as error:
             raise UserError(f"There is no feature file {path}") from error
-        except (OSError, KeyError, json.JSONDecodeError) as error:
+        except UserError:
+            raise
+        except (OSError, LookupError, ValueError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{path} is not a file from `features extract` or `features import`, or is damaged ({error})"
             ) from error
@@ -82,16 +84,20 @@ class FeatureStore:
         self.ids: list[str] = file["ids"].asstr()[:].tolist()
         self.counts: np.ndarray = file["counts"][:].astype(np.int64)
         self.max_regions: int = features.shape[1]
-        self.classes: list[str] = json.loads(attributes["classes"])
+        self.classes: list[str] = list(json.loads(attributes["classes"]))
         self.request: str = attributes.get("request", "")
-        self.detector = DetectorRecord(
-            attributes["detector"], attributes["weights"], json.loads(attributes["settings"]), features.shape[2]
-        )
+        name, weights, settings = (str(attributes[key]) for key in ("detector", "weights", "settings"))
+        self.detector = DetectorRecord(name, weights, dict(json.loads(settings)), features.shape[2])
         self._offset = features.id.get_offset()
         if self._offset is None or features.dtype != "<f2":
             raise UserError(f"{self.path}: `features` must be uncompressed, contiguous float16, as it was written")
-        if not len(self.ids) == len(self.counts) == len(features):
-            raise UserError(f"{self.path}: `ids`, `counts` and `features` differ in length")
+        rows, grid = features.shape[:1], features.shape[:2]
+        required = {"features": (*grid, self.detector.width), "ids": rows, "counts": rows, "boxes": (*grid, 4)}
+        for key, shape in (required | {"labels": grid, "scores": grid, "image_bytes": rows}).items():
+            if (key in required or key in file) and file[key].shape != shape:
+                raise UserError(f"{self.path}: `{key}` has the shape {file[key].shape}, where {shape} is needed")
+        if not ((self.counts >= 0) & (self.counts <= self.max_regions)).all():
+            raise UserError(f"{self.path}: `counts` must lie between 0 and {self.max_regions}")
 
     @cached_property
     def _row_of(self) -> dict[str, int]:

@@ -22,9 +22,13 @@ def find_model(name: str | Path) -> Path:
     if (path / CARD).is_file():
         return path
     if (path / RUN_RECORD).is_file():
-        for system in read_versioned(path / RUN_RECORD, RUN_FORMAT).get("config", {}).get("systems", ()):
-            if (path / "models" / system / CARD).is_file():
-                return path / "models" / system
+        match read_versioned(path / RUN_RECORD, RUN_FORMAT):
+            case {"config": {"systems": dict(systems)}}:
+                for system in systems:
+                    if (path / "models" / system / CARD).is_file():
+                        return path / "models" / system
+            case _:
+                raise UserError(f"{path / RUN_RECORD} is damaged: it lists no systems")
         raise UserError(f"The run folder {path} holds no trained model yet")
     if str(name) in shipped_models():
         return SHIPPED / name

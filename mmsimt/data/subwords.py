@@ -35,6 +35,8 @@ class _EncodedWords(dict[str, bytes]):
 
 class Vocabulary:
     def __init__(self, proto: bytes) -> None:
+        if not proto:  # SentencePiece would take this for no model at all
+            raise ValueError("the file is empty")
         self.proto = proto
         processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
         pieces: list[str] = processor.id_to_piece(list(range(processor.vocab_size())))

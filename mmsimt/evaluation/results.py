@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import BaseModel, create_model
 
-from mmsimt.evaluation import statistics
+from mmsimt.config.folders import read_versioned
+from mmsimt.evaluation import latency, statistics
 from mmsimt.evaluation.logs import Instance, read_log, write_log
 from mmsimt.evaluation.scores import score
 from mmsimt_features.errors import UserError, unknown
@@ -99,7 +101,7 @@ def of_other_models(run_dir: Path, points: Sequence[Point], model: str) -> list[
     return [
         result
         for result in load_points(run_dir)
-        if (result.point.system, result.point.seed, result.point.pair) in curves and result.model != model
+        if (result.point.system, result.point.seed, result.point.pair) in curves and result.model not in (None, model)
     ]
 
 
@@ -108,24 +110,34 @@ def load_points(run_dir: Path) -> list[Result]:
     return [_load(run_dir, path) for path in sorted((run_dir / "results").glob("[!.]*.json"))]
 
 
+_Scores = create_model(  # type: ignore[call-overload]
+    "_Scores",
+    unit=(Literal["word", "piece", "ms"], ...),
+    sentences=(int, ...),
+    signature=(str, ...),
+    **dict.fromkeys(("BLEU", "chrF", "length_ratio", "empty", *latency.METRICS), (float | None, ...)),
+)
+
+
+class _Record(BaseModel):
+    point: Point
+    model: str | None = None
+    scores: dict[str, Any]
+    tokenized: bool
+    fingerprint: str
+    sentence_statistics: list[Any]  # numpy checks these faster
+
+
 def _load(run_dir: Path, path: Path) -> Result:
+    stored = read_versioned(path, FORMAT)
     try:
-        record = json.loads(path.read_bytes())
-        version = record["format"]
-        if version == FORMAT:
-            return Result(
-                point=Point(**record["point"]),
-                run_dir=run_dir,
-                log=path.with_suffix(".log"),
-                scores=record["scores"],
-                tokenized=record["tokenized"],
-                fingerprint=record["fingerprint"],
-                sentence_statistics=np.array(record["sentence_statistics"], dtype=float),
-                model=record.get("model"),
-            )
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        record = _Record.model_validate(stored)
+        sentences = _Scores.model_validate(record.scores).sentences
+        rows = np.array(record.sentence_statistics, dtype=float).reshape(sentences, statistics.COLUMNS)
+    except (ValueError, TypeError) as error:
         raise UserError(f"{path} is not a readable result. Delete it, and evaluate again.") from error
-    raise UserError(f"{path} has format {version!r}, but this version of mmsimt reads format {FORMAT}")
+    log = path.with_suffix(".log")
+    return Result(record.point, run_dir, log, record.scores, record.tokenized, record.fingerprint, rows, record.model)
 
 
 def file_name(*labels: object) -> str:

@@ -16,6 +16,7 @@ from mmsimt_features.errors import UserError
 
 RESAMPLES = 1000
 SEED = 0
+COLUMNS = 2 + 2 * quality.ORDER + 2  # of `sentence_statistics`
 
 
 def sentence_statistics(instances: Sequence[Instance]) -> np.ndarray:

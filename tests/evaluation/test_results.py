@@ -39,7 +39,7 @@ def test_an_interrupted_save_never_leaves_old_scores_with_a_new_log(tmp_path, wa
     assert not has_point(tmp_path, POINT)
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 9}', "has format 9"), ("[]", "not a readable result")])
+@pytest.mark.parametrize(("text", "message"), [('{"format": 9}', "has format 9"), ("[]", "damaged")])
 def test_an_unreadable_result_is_named(tmp_path, text, message):
     (tmp_path / "results").mkdir()
     (tmp_path / "results" / "a.json").write_text(text)

@@ -42,4 +42,4 @@ def _load(spec: Spec, options: Options) -> Detector:
         return getattr(import_module(f"{__name__}.{module}"), name)(spec, options)
     except ModuleNotFoundError as error:
         hint = " environment-detectron2.yml makes an environment that has it." if spec.kind == "detectron2" else ""
-        raise UserError(f"The {spec.kind} detector needs {error.name}, which is not installed.{hint}") from error
+        raise UserError(f"The {spec.kind} detector cannot start: {error}.{hint}") from error
