@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from mmsimt_features import cli as features_cli
-from mmsimt_features.errors import UserError, unknown
+from mmsimt_features.errors import UserError
 
 if TYPE_CHECKING:
     from mmsimt.decoding.translator import Translator
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data_app = typer.Typer(help="Download corpora.", no_args_is_help=True)
+data_app = typer.Typer(help="Download a corpus, or split your own.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
 app.add_typer(features_cli.app, name="features")
 
@@ -41,11 +41,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
-def run(config: Config, out: Out, overrides: Overrides = None, device: Device = None) -> None:
+def run(
+    config: Config,
+    out: Out,
+    overrides: Overrides = None,
+    system: Annotated[list[str] | None, typer.Option(help="Only this one, and those it needs. Repeatable.")] = None,
+    device: Device = None,
+) -> None:
     """Run a whole experiment: data, features, every system, scores and the report. Resumes."""
     from mmsimt.config.loading import load_experiment
 
-    experiment = load_experiment(config, overrides or ())
+    experiment = load_experiment(config, overrides or (), system or ())
     from mmsimt.experiment.run import run
 
     if table := run(experiment, out, device):
@@ -64,13 +70,10 @@ def train(
     """Train one system of a config, after any that it starts from. Resumes."""
     from mmsimt.config.loading import load_experiment
 
-    experiment = load_experiment(config, overrides or ())
-    name = system or next(iter(experiment.systems))
-    if name not in experiment.systems:
-        raise unknown("system", name, experiment.systems)
+    experiment = load_experiment(config, overrides or (), [system] if system else ())
     from mmsimt.experiment.run import train
 
-    print(train(experiment, out, name, device))
+    print(train(experiment, out, system or next(iter(experiment.systems)), device))
 
 
 @app.command()
@@ -208,6 +211,24 @@ def fetch(
     from mmsimt.data.downloads import fetch
 
     print(fetch(corpus, out))
+
+
+@data_app.command()
+def split(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="One sentence a line.")],
+    target: Annotated[Path, typer.Argument(metavar="TARGET", help="Their translations.")],
+    pair: Annotated[str, typer.Option(help="The two languages, as in en-nl.")],
+    out: Out,
+    image_list: ImageList = None,
+    images: Annotated[Path | None, typer.Option(help="The folder of pictures; needs --image-list.")] = None,
+) -> None:
+    """Hold validation and test sets out of your own text, and write a config that trains on the rest."""
+    from mmsimt.data.corpus import Files
+    from mmsimt.data.split import split_corpus
+
+    sizes = split_corpus(Files(source, target, image_list), pair, images, out)
+    logging.getLogger("mmsimt").info(", ".join(f"{name}: {size:,} pairs" for name, size in sizes.items()))
+    print(out / "config.yaml")
 
 
 def _load(model: str, device: str | None) -> "Translator":

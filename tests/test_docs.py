@@ -1,14 +1,20 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import gzip
 import re
 import shlex
 import shutil
 import sys
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mmsimt.config import schema
+from mmsimt.config.loading import load_experiment
+from mmsimt.data import downloads
+from mmsimt_features.store import FeatureStore
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,16 +53,46 @@ def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, shapes, tmp_
     assert re.search(r"margin\.Margin.* p = ", (tmp_path / "report/gains.tex").read_text())
 
 
-def test_your_own_data_example_runs(command, shapes, tmp_path, monkeypatch):
+def test_your_own_data_goes_from_two_files_to_translations(command, shapes, tmp_path, monkeypatch):
     (tmp_path / "mine.yaml").write_text(blocks("docs/data.md", "yaml")[0])
-    (corpus := tmp_path / "corpus").mkdir()
-    (corpus / "pictures").symlink_to(shapes / "images")
-    for split in ("train", "valid", "test"):
-        for theirs, ours in (("en", "en"), ("de", "nl"), ("images", "images")):
-            shutil.copy(shapes / f"valid.{theirs}", corpus / f"{split}.{ours}")
+    (tmp_path / "pictures").symlink_to(shapes / "images")
+    for theirs, ours in (("en", "en"), ("de", "nl"), ("images", "images")):
+        shutil.copy(shapes / f"valid.{theirs}", tmp_path / f"all.{ours}")
     monkeypatch.chdir(tmp_path)
+    split, run, translate = (shlex.split(line)[1:] for line in blocks("docs/data.md", "sh")[0].splitlines())
     quick = "features.detector=tiny", "training.epochs=1", "model.width=16", "model.feed_forward=16"
-    assert "GSiMT" in command("run", "mine.yaml", *quick, "--out", "runs/mine").stdout
+    assert command(*split).stdout == "corpus/config.yaml\n"
+    assert "GSiMT" in command(*run, *quick).stdout
+    assert command(*translate).stdout.count("\n") == 10
+    by_hand = load_experiment("mine.yaml", [f"data.root={tmp_path}/corpus", f"features.images={shapes}/images"])
+    assert by_hand == load_experiment("corpus/config.yaml")
+
+
+def test_published_features_compare_gsimt_with_dec_od(command, shapes, shape_features, tmp_path, monkeypatch):
+    """The drawn corpus, under the names that Multi30K and its bottom-up features have."""
+    monkeypatch.chdir(tmp_path)
+    store, root = FeatureStore(shape_features), Path("multi30k")
+    for folder in ("tok", "raw", "image_splits"):
+        (root / folder).mkdir(parents=True)
+    (root / "raw/train.de.gz").write_bytes(gzip.compress(b"Die Kugel\n"))
+    with tarfile.open("multi30k_butd_features.tar.bz2", "w:bz2") as archive:
+        for ours, theirs in (("test", "train"), ("valid", "val"), ("valid", "test_2016_flickr")):
+            for language in ("en", "de"):
+                shutil.copy(shapes / f"{ours}.{language}", root / f"tok/{theirs}.lc.norm.tok.{language}")
+            names = shutil.copy(shapes / f"{ours}.images", root / f"image_splits/{theirs}.txt").read_text().split()
+            np.savez(member := f"{theirs.replace('val', 'valid')}_obj36.npz", features=store.read(store.rows(names))[0])
+            archive.add(member)
+    _, imports, run = (
+        shlex.split(line) for line in blocks("docs/features.md", "sh")[0].replace("\\\n", "").splitlines()
+    )
+    monkeypatch.setattr(downloads, "fetch", lambda *_, **__: root)
+    assert command(*[part.replace("$D", "multi30k") for part in imports[1:]]).returncode == 0
+    quick = "training.epochs=1", "model.width=16", "model.feed_forward=16", "systems.dec-od.model.width=16"
+    quick += ("systems.gsimt.training.epochs=1", "systems.dec-od.curves={DEC-OD: wait-k:k=1/9}")
+    table = command(*run[1:], *quick).stdout
+    assert "GSiMT" in table and "DEC-OD" in table
+    assert {path.name for path in Path("runs/butd/models").iterdir()} == {"gsimt", "multi-path", "dec-od"}
+    assert "imported:" in Path("runs/butd/models/dec-od/model.json").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -42,12 +42,13 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_experiment(config: str | Path, overrides: Sequence[str] = ()) -> Experiment:
+def load_experiment(config: str | Path, overrides: Sequence[str] = (), only: Sequence[str] = ()) -> Experiment:
+    """`only` keeps those systems, and the ones that they need."""
     tree = _read(_find(Path(config)), ())
     for override in overrides:
         tree = _merge(tree, _parse_override(override))
     try:
-        return _resolve(tree)
+        return _resolve(tree, only)
     except UserError as error:
         raise UserError(f"{config}: {error}") from None
 
@@ -121,7 +122,7 @@ def _merge(base: Any, changes: Any) -> Any:
     return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
 
 
-def _resolve(tree: Tree) -> Experiment:
+def _resolve(tree: Tree, only: Sequence[str]) -> Experiment:
     """Lays each system's own keys over the shared sections, or over those of the system that it starts from."""
     for key in tree:
         if key not in (valid := [*SHARED_SECTIONS, *Experiment.model_fields, "base"]):
@@ -142,5 +143,15 @@ def _resolve(tree: Tree) -> Experiment:
         inherited = {section: start[section] for section in ("data", "features", "model")}
         return _merge(shared | inherited, own[name])
 
-    systems = {name: validate(System, merged(name), f"systems.{name}") for name in own}
-    return validate(Experiment, tree | {"systems": systems})
+    systems: dict[str, System] = {}
+    wanted = list(only or own)
+    for name in wanted:  # it grows by each system's parents
+        if name not in own:
+            raise unknown("system", name, own)
+        systems[name] = validate(System, merged(name), f"systems.{name}")
+        wanted += [parent for parent in systems[name].parents if parent in own and parent not in wanted]
+    experiment = validate(Experiment, tree | {"systems": {name: systems[name] for name in own if name in systems}})
+    labels = [label for name, system in systems.items() for label in system.curves or [name]]
+    if only and experiment.report.baseline not in labels:
+        return experiment.model_copy(update={"report": experiment.report.model_copy(update={"baseline": None})})
+    return experiment

@@ -63,4 +63,6 @@ def _continue(out: Path, recorded: Any, new: Experiment) -> dict[str, Any]:
     if started and (changes := list(differences(fixed(old.seed, started), fixed(new.seed, new.systems)))):
         raise UserError(f"{out} holds a run of another config: {'; '.join(changes[:5])}. Give another --out.")
     kept = {name: system for name, system in started.items() if name not in new.systems}
-    return new.model_copy(update={"systems": new.systems | kept}).model_dump(mode="json")
+    # The first trained system stands for the folder, and running a few others must not change which that is.
+    systems = started | new.systems if kept else new.systems
+    return new.model_copy(update={"systems": systems}).model_dump(mode="json")

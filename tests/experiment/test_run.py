@@ -5,6 +5,7 @@ import filelock
 import pytest
 
 from mmsimt import Translator
+from mmsimt.config.folders import find_model
 from mmsimt.config.loading import load_experiment
 from mmsimt.decoding.sentence import Translation
 from mmsimt.evaluation.results import load_points
@@ -41,6 +42,15 @@ def test_finished_work_is_skipped_and_systems_curves_and_seeds_can_be_added(go):
         for seed in (1, 2)
     }
     assert "±" in (out / "report/report.md").read_text()
+
+
+def test_chosen_systems_run_alone_and_the_folder_keeps_its_first(go, tiny_config):
+    overrides = "systems.more={init: only}", "systems.last={}", "report.baseline=last"
+    chosen = load_experiment(tiny_config, overrides, only=["more"])
+    assert list(chosen.systems) == ["only", "more"] and chosen.report.baseline is None
+    run(load_experiment(tiny_config, overrides, only=["last"]), out := go(), "cpu")
+    assert {path.name for path in (out / "models").iterdir()} == {"only", "last"}
+    assert find_model(out).name == "only"
 
 
 def test_a_changed_config_or_corpus_or_a_second_run_is_refused(go, shapes, tmp_path):

@@ -1,0 +1,60 @@
+from collections import Counter
+
+import pytest
+
+from mmsimt.config.loading import load_experiment
+from mmsimt.data.corpus import Files, read_rows, split_files
+from mmsimt.data.split import split_corpus
+from mmsimt_features.errors import UserError
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Five captions for each of 60 pictures, as Windows saves them. One has no translation."""
+    rows = [(f"café {n}", "" if n == 7 else f"koffie {n}", f"{n % 60}.jpg#{n // 60}") for n in range(300)]
+    paths = Files(*(tmp_path / name for name in "abc"))
+    for path, lines in zip(paths, zip(*rows, strict=True), strict=True):
+        path.write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
+    return paths
+
+
+def splits(config):
+    data = load_experiment(config).systems["gsimt"].data
+    return [list(read_rows(split_files(data, split))) for split in (data.train, data.valid, data.test)]
+
+
+def test_no_line_is_lost_and_no_picture_is_in_two_splits(files, tmp_path):
+    sizes = split_corpus(files, "en-no", tmp_path, tmp_path / "out")
+    parts = splits(tmp_path / "out/config.yaml")
+    assert Counter(row for part in parts for row in part) == Counter(read_rows([files]))
+    assert list(sizes.values()) == list(map(len, parts))
+    pictures = [{image.partition("#")[0] for _, target, image in part if target} for part in parts]
+    assert list(map(len, pictures)) == [48, 6, 6] and len(set.union(*pictures)) == 60
+    assert all(target for part in parts[1:] for _, target, _ in part)
+
+
+def test_copies_of_a_sentence_stay_together(tmp_path):
+    (path := tmp_path / "text").write_text("".join(f"sentence {n % 50}\n" for n in range(200)))
+    split_corpus(Files(path, path), "en-nl", None, tmp_path / "out")
+    assert [(len(part), len(set(part))) for part in splits(tmp_path / "out/config.yaml")] == [
+        (160, 40),
+        (20, 5),
+        (20, 5),
+    ]
+
+
+def test_mistakes_are_refused_before_anything_is_written(files, tmp_path):
+    out = tmp_path / "out"
+    (short := tmp_path / "short").write_text("one\ntwo\n")
+    for arguments, message in [
+        ((files, "en-EN", tmp_path, out), "two different languages"),
+        ((files, "en-../x", tmp_path, out), "two different languages"),
+        ((files, "en-nl", None, out), "together with --image-list"),
+        ((files, "en-nl", tmp_path / "none", out), "no folder"),
+        ((files, "en-nl", tmp_path, tmp_path), "not empty"),
+        ((Files(files.source, short), "en-nl", None, out), "short has 2"),
+        ((Files(short, short), "en-nl", None, out), "too few"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            split_corpus(*arguments)
+    assert not out.exists()
