@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test test-lowest lint gpu-check
 
 demo: $(VENV)/.installed
 	$(BIN)/mmsimt run configs/demo.yaml --out runs/demo
@@ -10,6 +10,13 @@ demo: $(VENV)/.installed
 
 test: lint
 	$(BIN)/pytest -q
+
+# The tests under the lowest version of everything that setup.cfg allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install -q $$(sed -n 's/^ *\([a-z0-9-]*\)>=/\1==/p' setup.cfg) httpx hypothesis playwright pytest
+	.venv-lowest/bin/pip install -q --no-deps -r requirements-peers.txt -e .
+	.venv-lowest/bin/python -m pytest -q
 
 lint: $(VENV)/.developer
 	$(BIN)/ruff check .

@@ -192,6 +192,8 @@ class System(Section):
             raise ValueError("the lattice objective needs model.architecture: transformer")
         if self.trains_only_a_head and self.init is None:
             raise ValueError(f"the {objective} objective leaves the translator as it is, so it needs init")
+        if self.training.distillation != "added" and self.training.teacher is None:
+            raise ValueError("training.distillation needs training.teacher")
         if self.uses_features and self.data.corpus != "shapes":
             if self.features.file is None and self.features.images is None:
                 raise ValueError("needs images: set features.images=FOLDER or features.file=FILE.h5")
