@@ -43,12 +43,13 @@ def split_files(data: DataConfig, split: Split) -> list[Files]:
 
 
 def read_together(paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
-    """Line t of every file. Files of unequal length are an error."""
+    """Line t of every file. Files of unequal length are an error, but for blank lines at the end."""
     for lines in itertools.zip_longest(*map(read_lines, paths)):
-        if None in lines:
+        if None not in lines:
+            yield lines
+        elif any(lines):
             counts = ", ".join(f"{path} has {sum(1 for _ in read_lines(path)):,}" for path in paths)
             raise UserError(f"These files must have the same number of lines: {counts}")
-        yield lines
 
 
 def read_rows(parts: Sequence[Files]) -> Iterator[tuple[str, ...]]:

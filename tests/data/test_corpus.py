@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mmsimt.config.schema import DataConfig
 from mmsimt.data.batching import Dataset
-from mmsimt.data.corpus import Corpus, learn_vocabularies, split_files
+from mmsimt.data.corpus import Corpus, learn_vocabularies, read_together, split_files
 from mmsimt.data.subwords import END, UNKNOWN, Vocabulary
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import clean
@@ -88,6 +88,16 @@ def test_pairs_are_dropped_with_their_images_and_counted(tmp_path):
 def test_bad_text_is_named(tmp_path, source, images, message):
     with pytest.raises(UserError, match=message):
         prepare(tmp_path, source, TARGET, images)
+
+
+def test_blank_lines_at_the_end_of_one_file_are_not_sentences(tmp_path):
+    paths = [tmp_path / "a", tmp_path / "b"]
+    paths[0].write_text("one\n\n")
+    paths[1].write_text("eins\nzwei\n\n \n")
+    assert list(read_together(paths)) == [("one", "eins"), ("", "zwei")]
+    paths[1].write_text("eins\nzwei\n\ndrei\n")
+    with pytest.raises(UserError, match=r"a has 2, .*b has 4"):
+        list(read_together(paths))
 
 
 def test_the_cache_is_reused_until_an_input_changes(tmp_path):
