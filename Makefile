@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.installed
 	$(BIN)/mmsimt run configs/demo.yaml --out runs/demo
-	$(BIN)/python scripts/watch.py "A little girl in a red dress is throwing a ball to her dog."
+	$(BIN)/python scripts/watch.py "A little girl in a red dress is playing with her dog."
 
 test: lint
 	$(BIN)/pytest -q

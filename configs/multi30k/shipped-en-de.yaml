@@ -15,12 +15,12 @@ model:
 systems:
   shipped:
     init: gsimt
-    policy: gsimt:threshold=0.78
+    policy: gsimt:threshold=0.72
     training: {objective: segmenter, epochs: 5, batch_tokens: 1500, optimizer: adamw, learning_rate: 6e-3, warmup: 30, validate_every: 5, precision: float32}
     curves: {}
 
   gsimt:
-    init: translator
+    init: distilled
     training:
       objective: lattice
       lattice: {zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
@@ -31,6 +31,22 @@ systems:
       learning_rate: 5e-3
       warmup: 20
       validate_every: 5
+    curves: {}
+
+  distilled:
+    init: translator
+    policy: wait-k:k=4
+    model: {word_dropout: 0}
+    training:
+      teacher: translator
+      distillation: closest
+      epochs: 2
+      batch_tokens: 3000
+      learning_rate: 5e-4
+      weight_decay: 0.15
+      warmup: 30
+      validate_every: 2
+      keep: last
     curves: {}
 
   translator:

@@ -16,5 +16,8 @@ systems:
       validate_every: 6
       keep: last
     curves: {}
+  distilled:
+    init: longer
+    training: {teacher: longer}
   shipped:
     policy: gsimt:threshold=0.985

@@ -111,7 +111,7 @@ def test_a_card_from_the_future_or_with_code_is_refused(tiny_model, tmp_path, ch
 
 @pytest.mark.parametrize(
     ("language", "expected"),
-    [("de", "Ein Hund rennt am Strand."), ("fr", "Un chien court sur la plage."), ("cs", "Pes běží na pláži.")],
+    [("de", "Ein Hund rennt am Strand."), ("fr", "Un chien court sur la plage."), ("cs", "Pes běží po pláži.")],
 )
 def test_the_shipped_models_translate_and_are_small(language, expected):
     name = f"multi30k-en-{language}"
