@@ -1,3 +1,4 @@
+# As En-De, with a stage of R-Drop before distillation.
 base: shipped-en-de.yaml
 data: {target: fr}
 systems:
