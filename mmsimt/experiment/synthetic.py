@@ -33,7 +33,7 @@ def translate_file(
         while chunk := list(itertools.islice(zip(lines, pictures, strict=False), CHUNK)):
             texts = [text if _usable(translator, text, image) else "" for text, image in chunk]
             results = translator.translate(texts, spec, [image for _, image in chunk], tokenized=True)
-            file.writelines((closest(each, next(wanted)) if wanted else each.text) + "\n" for each in results)
+            file.writelines((closest(one, next(wanted, "")) if wanted else one.text) + "\n" for one in results)
             bar.advance(task, len(chunk))
 
 

@@ -1,6 +1,7 @@
 """Training one system of an experiment, after those that it depends on."""
 
 import functools
+import hashlib
 import json
 import logging
 import platform
@@ -113,22 +114,28 @@ class Systems:
 
     def _training_files(self, inputs: Inputs, parents: dict[str, Path], folder: Path) -> list[Files]:
         data, config = inputs.data, inputs.system.training
+
+        def named(kind: str, writer: Translator, *files: Path | None) -> Path:
+            """Until training starts the config may change, and then what was written must not be used again."""
+            origin = [writer.model.digest(), config.distillation, *(self._checksum(path) for path in files if path)]
+            return folder / f"{kind}-{hashlib.sha256(' '.join(origin).encode()).hexdigest()[:8]}.txt"
+
         replaced = config.teacher and config.distillation == "closest"
         parts = [] if replaced else inputs.train
         if config.teacher:
             teacher = self._translator(parents[config.teacher], data.source, data.target, data.tokenized)
-            for number, part in enumerate(inputs.train):
+            for part in inputs.train:
                 deque(read_rows([part]), 0)  # files of unequal length are better found before translating
                 images = None
                 if teacher.model.card.detector and inputs.features and part.images:
                     teacher.model.check_detector(inputs.features.detector, inputs.features.path)
                     images = StoredImages(inputs.features, inputs.features.rows(read_lines(part.images)))
-                parts.append(part._replace(target=folder / f"distilled-{number}.txt"))
+                parts.append(part._replace(target=named("distilled", teacher, *part)))
                 translate_file(teacher, part.source, images, parts[-1].target, part.target if replaced else None)
         if reverse := config.back_translation:
             translator = self._translator(parents[reverse.model], data.target, data.source, data.tokenized)
-            for number, name in enumerate(reverse.text):
-                parts.append(Files(folder / f"back-translated-{number}.txt", data.path(name)))
+            for name in reverse.text:
+                parts.append(Files(named("back-translated", translator, data.path(name)), data.path(name)))
                 translate_file(translator, parts[-1].target, None, parts[-1].source)
         return parts
 

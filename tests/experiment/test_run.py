@@ -136,7 +136,7 @@ def test_distillation_and_back_translation_add_the_models_own_pairs(go, tiny_mod
     )
     sources = (shapes / "test.en").read_text().splitlines()
     taught = Translator.load(tiny_model).translate(sources, "consecutive:beam=4", tokenized=True)
-    assert (out / "models/only/distilled-0.txt").read_text().splitlines() == [result.text for result in taught]
+    assert next(out.glob("models/only/distilled-*.txt")).read_text().splitlines() == [result.text for result in taught]
     assert record(out)["pairs"] + sum(record(out)["dropped"].values()) == 200 + 200 + 100
 
 
@@ -158,9 +158,19 @@ def test_the_closest_translations_replace_the_references(go, tiny_model, shapes)
     out = go("data.tokenized=true", "data.train={source: test.en, target: test.de, images: test.images}", training)
     sources, references = ((shapes / f"test.{side}").read_text().splitlines() for side in ("en", "de"))
     beams = Translator.load(tiny_model).translate(sources, "consecutive:beam=8", tokenized=True)
-    chosen = (out / "models/only/distilled-0.txt").read_text().splitlines()
+    chosen = next(out.glob("models/only/distilled-*.txt")).read_text().splitlines()
     assert record(out)["pairs"] == 200 and {len(each.runners_up) for each in beams} == {7}
     assert chosen == list(map(closest, beams, references)) != [each.text for each in beams]
+
+
+def test_what_a_teacher_wrote_before_a_failed_start_is_not_used_under_another_config(go, tiny_model, shapes, tmp_path):
+    (source := tmp_path / "source").write_text((shapes / "valid.en").read_text() + "\n\n")
+    overrides = "data.tokenized=true", f"data.train={{source: {source}, target: valid.de, images: valid.images}}"
+    overrides += (f"systems.only.training.teacher={tiny_model}",)
+    with pytest.raises(UserError, match="no action head"):
+        go(*overrides, "systems.only.policy=gsimt")
+    out = go(*overrides, "systems.only.training.distillation=closest")
+    assert len({path.read_text() for path in out.glob("models/only/distilled-*.txt")}) == 2
 
 
 def test_fine_tuning_starts_from_the_models_weights(go, tiny_model, translator):
