@@ -125,7 +125,7 @@ def evaluate(
     from mmsimt.commands.images import load_images
 
     test_set = read_test_set(source, reference, load_images(translator, features, image_list, image), tokenized)
-    filing = Filing(out, split or source.name, label) if out else None
+    filing = Filing(out, split or source.name, label, translator.model.digest()) if out else None
     _print_scores(evaluate(translator, test_set, source, policy or (), batch_size, filing, segment), as_json)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from mmsimt.commands.images import Images
 from mmsimt.commands.translate import lines_of
 from mmsimt.data.corpus import read_together
+from mmsimt.decoding.model import Card
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.results import Point, of_other_models, save_point
 from mmsimt.evaluation.scores import score
@@ -25,13 +26,13 @@ class Filing:
     out: Path
     split: str
     label: str | None  # None names each curve after its policy
+    model: str  # the digest of the weights
 
-    def points(self, translator: Translator, policies: Sequence[str], has_images: bool) -> list[Point]:
+    def points(self, card: Card, policies: Sequence[str], has_images: bool) -> list[Point]:
         """Refuses a curve that would mix two models, or replace one's results with another's."""
-        card = translator.model.card
         image, pair = "right" if has_images else "none", f"{card.source}-{card.target}"
         points = [Point(self.label or each.partition(":")[0], each, self.split, 0, image, pair) for each in policies]
-        if others := of_other_models(self.out, points, translator.model.digest()):
+        if others := of_other_models(self.out, points, self.model):
             raise UserError(
                 f"{self.out} holds the curve {others[0].point.system!r} of another model. "
                 "Name this one with --label, or give another --out."
@@ -62,12 +63,11 @@ def evaluate(
     if segment:
         rows = [score_unsegmented(test_set, translator, spec) for spec in chosen]
     else:
-        points = filing.points(translator, policies, test_set.images is not None) if filing else []
+        points = filing.points(translator.model.card, policies, test_set.images is not None) if filing else []
         with lines_of(source):
             logs = test_set.decode(translator, chosen, batch_size)
         if filing:
-            digest = translator.model.digest()
-            rows = [save_point(filing.out, point, log, digest) for point, log in zip(points, logs, strict=True)]
+            rows = [save_point(filing.out, point, log, filing.model) for point, log in zip(points, logs, strict=True)]
         else:
             rows = [score(log) for log in logs]
         rows = [row | {"BLEU_interval": bleu_interval(log)} for row, log in zip(rows, logs, strict=True)]
