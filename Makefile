@@ -14,7 +14,7 @@ test: lint
 # The tests under the lowest version of everything that setup.cfg allows.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/pip install -q $$(sed -n 's/^ *\([a-z0-9-]*\)>=/\1==/p' setup.cfg) httpx hypothesis playwright pytest
+	.venv-lowest/bin/pip install -q $$(sed -n 's/^ *\([a-z0-9-]*\)>=/\1==/p' setup.cfg) httpx hypothesis playwright pytest mecab-python3 ipadic
 	.venv-lowest/bin/pip install -q --no-deps -r requirements-peers.txt -e .
 	.venv-lowest/bin/python -m pytest -q
 
@@ -39,7 +39,7 @@ $(VENV)/.installed: setup.cfg
 	touch $@
 
 $(VENV)/.developer: $(VENV)/.installed requirements-peers.txt
-	$(BIN)/pip install -q -e ".[dev,serve,tensorboard]"
+	$(BIN)/pip install -q -e ".[dev,ja,parquet,serve,tensorboard]"
 	$(BIN)/pip install -q --no-deps -r requirements-peers.txt
 	touch $@
 

@@ -37,6 +37,9 @@ Features = Annotated[Path | None, typer.Option(help="A feature file; needs --ima
 ImageList = Annotated[Path | None, typer.Option(help="One image name per sentence.")]
 Picture = Annotated[Path | None, typer.Option(help="One picture for all the sentences.")]
 Segment = Annotated[bool, typer.Option("--segment", help="Find sentence ends, as in a speech recogniser's output.")]
+Pair = Annotated[str | None, typer.Option(help="As in en-fr, for a model with several pairs.")]
+BleuTokenizer = Annotated[str | None, typer.Option(help="sacrebleu's. By default, the one that fits the references.")]
+Unfinished = Annotated[bool, typer.Option("--unfinished", help="Take a model whose training has not ended.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -88,10 +91,11 @@ def translate(
     image: Picture = None,
     tokenized: Tokenized = False,
     segment: Segment = False,
+    pair: Pair = None,
     device: Device = None,
 ) -> None:
     """Translate a file, a pipe or what you type. N lines in give N lines out."""
-    translator = _load(model, device)
+    translator = _load(model, device, pair)
     from mmsimt.commands.images import load_images
     from mmsimt.commands.translate import translate_lines
 
@@ -114,30 +118,46 @@ def evaluate(
     image_list: ImageList = None,
     image: Picture = None,
     tokenized: Tokenized = False,
+    bleu_tokenizer: BleuTokenizer = None,
     segment: Segment = False,
+    unfinished: Unfinished = False,
+    pair: Pair = None,
     device: Device = None,
 ) -> None:
     """Score quality and lag on a test set, under one policy or many."""
     if segment and (out or features):
         raise UserError("--segment scores one stream, so it takes neither --out nor --features")
-    translator = _load(model, device)
+    unfinished = _check_finished(model, unfinished)
+    translator = _load(model, device, pair)
     from mmsimt.commands.evaluate import Filing, evaluate, read_test_set
     from mmsimt.commands.images import load_images
 
-    test_set = read_test_set(source, reference, load_images(translator, features, image_list, image), tokenized)
-    filing = Filing(out, split or source.name, label, translator.model.digest()) if out else None
+    images = load_images(translator, features, image_list, image)
+    test_set = read_test_set(translator, source, reference, images, tokenized).scored_with(bleu_tokenizer)
+    filing = Filing(out, split or source.name, label, unfinished) if out else None
     _print_scores(evaluate(translator, test_set, source, policy or (), batch_size, filing, segment), as_json)
 
 
 @app.command()
 def score(
-    log: Annotated[Path, typer.Argument(metavar="INSTANCES.log")], as_json: Json = False, tokenized: Tokenized = False
+    log: Annotated[Path, typer.Argument(metavar="INSTANCES.log")],
+    as_json: Json = False,
+    tokenized: Tokenized = False,
+    bleu_tokenizer: BleuTokenizer = None,
+    out: Annotated[Path | None, typer.Option(help="File the log here, for `mmsimt report`; needs --label.")] = None,
+    label: Annotated[str, typer.Option(help="The name of its curve.")] = "",
+    setting: Annotated[str, typer.Option(help="The name of this point. By default, the log's folder and name.")] = "",
+    split: Annotated[str, typer.Option(help="What to file it under, such as valid or test.")] = "",
+    pair: Annotated[str, typer.Option(help="Its languages, as in en-de.")] = "",
 ) -> None:
     """Score any system's SimulEval log."""
-    from mmsimt.evaluation.logs import read_log
-    from mmsimt.evaluation.scores import score
+    if bool(out) != bool(label):
+        raise UserError("Give --out together with --label, which names the log's curve")
+    from mmsimt.commands.score import read_as_told, score_log
+    from mmsimt.evaluation.results import Point
 
-    _print_scores([score(read_log(log), tokenized or None)], as_json)
+    point = Point(label, setting, split, 0, "none", pair)
+    _print_scores([score_log(log, read_as_told(log, tokenized, bleu_tokenizer), out, point)], as_json)
 
 
 @app.command()
@@ -164,10 +184,11 @@ def inspect(
     zeta: Annotated[float, typer.Option(help="Of the Poisson prior.")] = 3.0,
     image: Picture = None,
     tokenized: Tokenized = False,
+    pair: Pair = None,
     device: Device = None,
 ) -> None:
     """Draw a sentence's lattice."""
-    translator = _load(model, device)
+    translator = _load(model, device, pair)
     from mmsimt.commands.inspect import draw_lattice
 
     draw_lattice(translator, source, target, out, policy, zeta, image, tokenized)
@@ -179,10 +200,11 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
     allow_host: Annotated[list[str] | None, typer.Option(help="A further name that clients may call it by.")] = None,
+    pair: Pair = None,
     device: Device = None,
 ) -> None:
     """Serve live translation: a page to watch it on, a WebSocket and a POST."""
-    translator = _load(model, device)
+    translator = _load(model, device, pair)
     try:
         from mmsimt.serving.server import serve
     except ModuleNotFoundError as error:
@@ -192,14 +214,20 @@ def serve(
 
 
 @app.command()
-def export(model: ModelName, out: Out) -> None:
+def export(model: ModelName, out: Out, unfinished: Unfinished = False) -> None:
     """Copy a model to a folder of its own, with float16 weights, for sharing."""
-    if out.exists() and any(out.iterdir()):
-        raise UserError(f"{out} is not empty")
-    translator = _load(model, "cpu")
+    _check_finished(model, unfinished)
     import torch
 
-    translator.model.save(out, torch.float16)
+    from mmsimt.config.folders import CARD
+    from mmsimt.decoding.model import Model
+    from mmsimt_features.files import filling
+
+    loaded = Model.load(model)
+    if loaded.pair:  # the name chose it
+        loaded.card = loaded.card.model_copy(update={"pairs": (loaded.direction,)})
+    with filling(out, last=CARD) as staging:
+        loaded.save(staging, torch.float16)
 
 
 @data_app.command()
@@ -215,29 +243,49 @@ def fetch(
 
 @data_app.command()
 def split(
-    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="One sentence a line.")],
-    target: Annotated[Path, typer.Argument(metavar="TARGET", help="Their translations.")],
+    source: Annotated[Path, typer.Argument(metavar="FILE", help="One sentence a line, or a whole corpus in one file.")],
     pair: Annotated[str, typer.Option(help="The two languages, as in en-nl.")],
     out: Out,
+    target: Annotated[Path | None, typer.Argument(metavar="[TRANSLATIONS]", help="Those of FILE's lines.")] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="In one file: SOURCE,TARGET[,PICTURE], by name or by number from 1.")
+    ] = None,
     image_list: ImageList = None,
-    images: Annotated[Path | None, typer.Option(help="The folder of pictures; needs --image-list.")] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="The folder of the pictures that the list or column names.")
+    ] = None,
 ) -> None:
-    """Hold validation and test sets out of your own text, and write a config that trains on the rest."""
-    from mmsimt.data.corpus import Files
-    from mmsimt.data.split import split_corpus
+    """Hold validation and test sets out of your own text, and write a config that trains on the rest.
 
-    sizes = split_corpus(Files(source, target, image_list), pair, images, out)
+    A corpus in one file may be TSV, CSV, JSON Lines, Parquet or TMX.
+    """
+    from mmsimt.data.split import open_corpus, split_corpus
+
+    sizes = split_corpus(open_corpus(source, target, pair, columns, image_list, images), pair, images, out)
     logging.getLogger("mmsimt").info(", ".join(f"{name}: {size:,} pairs" for name, size in sizes.items()))
     print(out / "config.yaml")
 
 
-def _load(model: str, device: str | None) -> "Translator":
-    from mmsimt.config.folders import find_model
+def _check_finished(model: str, allowed: bool) -> bool:
+    """Whether the model is unfinished, which is refused unless that is `allowed`."""
+    from mmsimt.config.folders import unfinished
 
-    folder = find_model(model)
+    if (folder := unfinished(model)) and not allowed:
+        raise UserError(
+            f"The training of {folder} has not ended. Let it finish, or add --unfinished to take it as it is."
+        )
+    return folder is not None
+
+
+def _load(model: str, device: str | None, pair: str | None = None) -> "Translator":
+    from mmsimt.config.folders import find_model, unfinished
+
+    found, _ = find_model(model)  # a mistyped name is reported before torch is imported
+    if folder := unfinished(model):
+        logging.getLogger("mmsimt").warning("The training of %s has not ended. This is %s as it stands.", folder, found)
     from mmsimt.decoding.translator import Translator
 
-    return Translator.load(folder, device)
+    return Translator.load(model, device, pair)
 
 
 def _print_scores(rows: list[dict], as_json: bool) -> None:
@@ -250,13 +298,15 @@ def _print_scores(rows: list[dict], as_json: bool) -> None:
     table = [
         {
             key: "{:.2f} to {:.2f}".format(*row[key]) if key == "BLEU_interval" else row[key]
-            for key in (*shown, *(key for key in row if key.endswith("_CA")), "length_ratio", "empty")
+            for key in (*shown, *(key for key in row if key.endswith("_CA")), "length_ratio", "empty", "pictures")
             if key in row
         }
         for row in rows
     ]
     print(tabulate(table, "keys", floatfmt=".2f", missingval="-"))
-    print(f"Lag is in {rows[0]['unit']}s. {rows[0]['signature'] or ''}")
+    print(
+        f"Lag is in {'milliseconds' if rows[0]['unit'] == 'ms' else rows[0]['unit'] + 's'}. {rows[0]['signature'] or ''}"
+    )
 
 
 class _Stderr(logging.Handler):

@@ -16,10 +16,11 @@ import numpy as np
 import sentencepiece
 import torch
 
+from mmsimt.config.card import Card
 from mmsimt.config.schema import DataConfig, ModelConfig, Split, TrainingConfig
 from mmsimt.data.batching import Dataset
-from mmsimt.data.corpus import Corpus, learn_vocabularies, read_together, split_files
-from mmsimt.decoding.model import Card, Model
+from mmsimt.data.corpus import Corpus, Part, learn_vocabularies, read_together, split_files
+from mmsimt.decoding.model import Model
 from mmsimt.training.loop import Trainer
 from mmsimt.training.paths import PathObjective
 from mmsimt_features.lines import read_lines
@@ -47,7 +48,7 @@ def private_megabytes() -> float:
 
 
 def corpus_rows(data: DataConfig, pairs: int, cache: Path) -> Iterator[str]:
-    parts = split_files(data, data.train)
+    parts = list(map(Part, split_files(data, data.train)))
     start = time.process_time()
     vocabularies = learn_vocabularies(parts, data, cache)
     learned = time.process_time()
@@ -56,7 +57,7 @@ def corpus_rows(data: DataConfig, pairs: int, cache: Path) -> Iterator[str]:
     yield f"| Learning the subwords | {learned - start:.0f} CPU s |"
     yield f"| Cleaning and encoding {pairs:,} pairs | {encoding:.0f} CPU s |"
     yield f"| Peak memory, with torch loaded | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB |"
-    lines = [line for path in parts[0][:2] if path for line in itertools.islice(read_lines(path), PEER_LINES)]
+    lines = [line for path in parts[0].files[:2] if path for line in itertools.islice(read_lines(path), PEER_LINES)]
     peer = sentencepiece.SentencePieceProcessor(model_proto=vocabularies.source.proto)
     start = time.process_time()
     for first in range(0, len(lines), 1000):
@@ -93,14 +94,18 @@ def first_step_row(data: DataConfig, out: Path) -> str:
 
 def feature_row(data: DataConfig, features: Path, cache: Path, updates: int = 20) -> str:
     """The same updates, reading their images from the file and from memory."""
-    parts, store = split_files(data, data.train), FeatureStore(features)
+    parts, store = list(map(Part, split_files(data, data.train))), FeatureStore(features)
     vocabularies = learn_vocabularies(parts, data, cache)
     corpus = Corpus.prepare(parts, data, vocabularies, cache)
     rows = np.random.default_rng(0).integers(len(store.ids), size=len(corpus))
-    dataset = Dataset(corpus, vocabularies, "word", np.arange(len(corpus)), store, rows)
-    keys = {"source": "a", "target": "b", "tokenized": False, "unit": "word", "policy": "wait-k", "length_ratio": 1}
+    dataset = Dataset(corpus, vocabularies, "word", np.arange(len(corpus)), features=store, image_rows=rows)
+    keys = {
+        "pairs": [{"source": "a", "target": "b", "policy": "wait-k", "length_ratio": 1}],
+        "tokenized": False,
+        "unit": "word",
+    }
     card = Card.model_validate(keys | {"model": ModelConfig(fusion="concat"), "detector": store.detector})
-    model = Model.create(card, vocabularies)
+    model = Model.create(card, vocabularies, {})
     trainer = Trainer(model, PathObjective(model, TrainingConfig()), dataset, ALONE, seed=1)
     plan = trainer.plan(0)[:updates]
     batches, times, extra = [dataset.batch(pairs) for pairs in plan], [[], []], 0.0  # type: ignore[var-annotated]

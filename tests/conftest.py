@@ -97,7 +97,7 @@ def untrained(translator):
         config = translator.model.card.model.model_copy(update=small | changes)
         update = {"model": config, "unit": unit, "heads": ("action", "agent", "units")}
         card = translator.model.card.model_copy(update=update | ({"detector": None} if config.fusion == "none" else {}))
-        model = Model.create(card, translator.model.vocabularies)
+        model = Model.create(card, translator.model.vocabularies, translator.model.languages)
         for parameter in model.network.parameters():
             if parameter.ndim == 2:
                 torch.nn.init.normal_(parameter, std=0.3)

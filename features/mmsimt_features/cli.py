@@ -37,7 +37,10 @@ def extract(
         list[Path] | None, typer.Option("--list", help="Image names, one a line. Repeatable. Default: every image.")
     ] = None,
     detector: Annotated[
-        str, typer.Option(help="detr, detectron2, faster-rcnn, resnet or tiny; then optionally :MODEL and ,key=value.")
+        str,
+        typer.Option(
+            help="siglip, clip, dinov2, detr, detectron2, faster-rcnn, resnet or tiny; then optionally :MODEL and ,key=value."
+        ),
     ] = "detr",
     size: Annotated[int | None, typer.Option(help="The shorter side in pixels. Default: the detector's own.")] = None,
     regions: Annotated[int, typer.Option(help="The most regions to keep for an image.")] = 36,

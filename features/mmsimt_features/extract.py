@@ -17,7 +17,7 @@ from mmsimt_features.images import open_image
 from mmsimt_features.names import locate_images
 from mmsimt_features.progress import progress_bar
 from mmsimt_features.shards import Shards
-from mmsimt_features.store import FeatureStore
+from mmsimt_features.store import FeatureStore, ImageFile
 from mmsimt_features.team import ALONE, Team
 from mmsimt_features.writer import Header, Row
 
@@ -36,10 +36,12 @@ def extract_features(
     batch_size: int | None = None,
     shard_size: int = 256,
     team: Team = ALONE,
+    refresh: bool = False,
 ) -> None:
     """Adds to `out` the named images, or all in the folder, that it does not hold yet.
 
-    Unreadable images raise a UserError that names them, after all the others have been written.
+    An image that has changed since is refused or, with `refresh`, extracted again. Unreadable images raise a UserError that
+    names them, after all the others have been written.
     """
     files = locate_images(images, names)
     if not files:
@@ -50,7 +52,7 @@ def extract_features(
     if out.exists() and not shards.folder.exists():
         store = FeatureStore(out)
         # No lock is taken and no detector loaded, so this is quick and works in a read-only folder.
-        complete = store.request == request and not _missing(files, [store])
+        complete = store.request == request and not _missing(files, [store], refresh)
     else:
         complete = False
     if not team.gather([] if complete else ["work is left"]):
@@ -58,7 +60,7 @@ def extract_features(
     with shards.locked() if leader else nullcontext():
         model = load_detector(detector, size, regions, precision, device)
         shards.require(model.record)
-        missing = _missing(files, shards.stores())
+        missing = _missing(files, shards.stores(), refresh)
         team.wait()
         # Shards are cut from the whole list, so a resumed run forms the same batches as an unbroken one.
         order = list(files)
@@ -82,16 +84,26 @@ def _request(detector: str, size: int | None, regions: int, precision: str | Non
     return hashlib.sha256(repr((detector, size, regions, precision, stamps)).encode()).hexdigest()
 
 
-def _missing(files: dict[str, Path], stores: list[FeatureStore]) -> set[str]:
-    missing = set(files)
-    for store in stores:
-        for name, size in zip(store.ids, store.tables["image_bytes"], strict=True):
-            missing.discard(name)
-            if size and name in files and files[name].exists() and files[name].stat().st_size != size:
-                raise UserError(
-                    f"{files[name]} is not the image that {store.path} holds under that name. Choose another --out."
-                )
-    return missing
+def _missing(files: dict[str, Path], stores: list[FeatureStore], refresh: bool) -> set[str]:
+    newest = {name: (store, row) for store in stores for row, name in enumerate(store.ids) if name in files}
+    held = {name: store.image_file(row) for name, (store, row) in newest.items() if files[name].exists()}
+    # A row without a checksum cannot be told from a changed one, so `refresh` makes it again.
+    changed = [
+        name for name, then in held.items() if _has_changed(files[name], then) or (refresh and not then.checksum)
+    ]
+    if changed and not refresh:
+        holder = newest[changed[0]][0].path
+        raise UserError(
+            f"{files[changed[0]]} is not the image that {holder} holds under that name. Choose another --out."
+        )
+    return files.keys() - newest.keys() | set(changed)
+
+
+def _has_changed(path: Path, then: ImageFile) -> bool:
+    status = path.stat()
+    if then.size not in (0, status.st_size):
+        return True
+    return bool(then.checksum) and then.time != status.st_ctime_ns and ImageFile.of(path).checksum != then.checksum
 
 
 def write_shards(
@@ -114,7 +126,7 @@ def write_shards(
         for job in jobs:
             rows = {}
             for name, regions in model.detect_prepared(readable(job), batch_size):
-                rows[name] = Row(name, regions, job[name].stat().st_size)
+                rows[name] = Row(name, regions, ImageFile.of(job[name]))
                 progress.advance(task)
             if names := [name for name in job if name in rows]:
                 shards.add(header, names, (rows[name] for name in names))

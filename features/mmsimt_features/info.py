@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from mmsimt_features.errors import UserError
-from mmsimt_features.files import replacing
+from mmsimt_features.files import DRAWN_BY, check_drawing, replacing
 from mmsimt_features.images import open_image
 from mmsimt_features.names import locate_images
 from mmsimt_features.store import FeatureStore
@@ -44,6 +44,7 @@ def draw(store: FeatureStore, images: Path, names: Sequence[str], out: Path, top
     if out.suffix.lower() != ".png":
         raise UserError(f"--out {out}: the name must end in .png")
     paths = locate_images(images, names)
+    check_drawing(out, *paths.values())
     sheet = Image.new("RGB", (CELL * min(COLUMNS, len(names)), CELL * -(-len(names) // COLUMNS)))
     for index, (name, row) in enumerate(zip(names, store.rows(names), strict=True)):
         if row < 0:
@@ -51,8 +52,10 @@ def draw(store: FeatureStore, images: Path, names: Sequence[str], out: Path, top
         picture = ImageOps.contain(open_image(paths[name]), (CELL, CELL))
         _draw_regions(picture, store, row, top)
         sheet.paste(picture, (CELL * (index % COLUMNS), CELL * (index // COLUMNS)))
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", DRAWN_BY)
     with replacing(out) as partial:
-        sheet.save(partial, "PNG")
+        sheet.save(partial, "PNG", pnginfo=notes)
 
 
 def _draw_regions(picture: Image.Image, store: FeatureStore, row: int, top: int) -> None:

@@ -31,6 +31,8 @@ def decode_lines(
             text = "\0"
         if "\0" in text:  # UTF-16 without a byte-order mark is valid UTF-8, but full of these
             raise UserError(f"{name}, line {number}: not UTF-8 text. Save the file as UTF-8.")
+        if number == 1 and not line.endswith(b"\n") and "\r" in text.strip():
+            raise UserError(f"{name}: its lines end in CR alone, as on an old Mac. Save it with LF or CRLF line ends.")
         yield text.rstrip("\r\n").removeprefix("\ufeff")
 
 
@@ -46,9 +48,14 @@ def read_raw_lines(path: Path, max_bytes: int = MAX_LINE_BYTES) -> Iterator[str]
 def read_lines(path: Path) -> Iterator[str]:
     """The cleaned lines of a plain or `.gz` file, or the segments of a WMT `.sgm`, streamed."""
     lines = read_raw_lines(path)
-    return map(clean, sgml_segments(lines) if ".sgm" in path.suffixes else lines)
+    suffixes = [suffix.lower() for suffix in path.suffixes if suffix != ".gz"]
+    return map(clean, sgml_segments(lines, str(path)) if suffixes[-1:] in ([".sgm"], [".sgml"]) else lines)
 
 
-def sgml_segments(lines: Iterable[str]) -> Iterator[str]:
+def sgml_segments(lines: Iterable[str], name: str = "the file") -> Iterator[str]:
     """WMT's SGML is not XML (`&` is bare), so take each segment's text as it stands, which is what sacrebleu scores."""
-    return (" ".join(segment[1].split()) for line in lines if (segment := re.match(r"<seg [^>]*>(.*)</seg>", line)))
+    text = " ".join(lines)
+    segments = re.findall(r"<seg\b[^>]*>((?:(?!<seg\b).)*?)</seg>", text, re.IGNORECASE)
+    if not segments or len(segments) != len(re.findall(r"<seg\b", text, re.IGNORECASE)):
+        raise UserError(f"{name} is named as SGML, but does not hold its sentences in whole <seg> elements")
+    yield from (" ".join(segment.split()) for segment in segments)

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from mmsimt_features.errors import UserError
 from mmsimt_features.progress import progress_bar
-from mmsimt_features.store import DetectorRecord, FeatureStore
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import FeatureStore
 from mmsimt_features.writer import Header, Row, write_store
 
 
@@ -70,7 +71,7 @@ class Shards:
 
         def read(name: str) -> Row:
             store, row = places[name]
-            return Row(name, store.regions(row), store.tables["image_bytes"][row])
+            return Row(name, store.regions(row), store.image_file(row))
 
         if len(stores) == 1 and names == last.ids:
             paths[0].replace(self.out)

@@ -1,40 +1,27 @@
 """The feature file: what it holds, and its reader."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from mmsimt_features.errors import UserError
+from mmsimt_features.files import checksum, digest, stamp
 from mmsimt_features.names import file_name, image_id
+from mmsimt_features.record import DetectorRecord
 
 FORMAT_VERSION = 1
-IMPORTED = "imported:"  # begins the detector's name in a file from `features import`
+IMAGE_TABLES = ("image_bytes", "image_times", "image_checksums")
+ROWS_AT_ONCE = 256
 
-
-@dataclass(frozen=True)
-class DetectorRecord:
-    """Where features came from. Features are interchangeable when their records are equal."""
-
-    name: str  # a spec that loads the detector again
-    weights: str
-    settings: dict[str, Any]
-    width: int
-
-    def __str__(self) -> str:
-        settings = "".join(f", {key} {value}" for key, value in self.settings.items())
-        return f"{self.name} (width {self.width}{settings}, weights {self.weights[:19]})"
-
-    def differences(self, other: "DetectorRecord") -> str:
-        mine, theirs = (asdict(record) | record.settings | {"settings": None} for record in (self, other))
-        keys = [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
-        return "; ".join(f"{key} {mine.get(key)}, not {theirs.get(key)}" for key in keys)
+_feature_digests: dict[object, str] = {}
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,27 @@ class Regions:
         channels, height, width = grid.shape
         top, left = np.divmod(np.arange(height * width), width)
         boxes = np.stack([left, top, left + 1, top + 1], 1) / [width, height, width, height]
-        return cls(grid.reshape(channels, -1).T, boxes.astype(np.float32))
+        return cls(grid.reshape(channels, height * width).T, boxes.astype(np.float32))
+
+    @classmethod
+    def from_tokens(cls, whole: np.ndarray, grid: np.ndarray) -> "Regions":
+        """A Vision Transformer's tokens for the whole picture, [tokens, channels], and then its grid's cells."""
+        cells = cls.from_grid(grid)
+        boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(whole), 1))
+        return cls(np.concatenate([whole, cells.features]), np.concatenate([boxes, cells.boxes]))
+
+
+class ImageFile(NamedTuple):
+    """The file that a row was extracted from. Zeros stand for what is not known."""
+
+    size: int = 0
+    time: int = 0  # of its last change; while this stays, the file need not be read to know it
+    checksum: bytes = b""
+
+    @classmethod
+    def of(cls, path: Path) -> "ImageFile":
+        status = path.stat()
+        return cls(status.st_size, status.st_ctime_ns, checksum(path)[:16].encode())
 
 
 class FeatureStore:
@@ -93,7 +100,7 @@ class FeatureStore:
             raise UserError(f"{self.path}: `features` must be uncompressed, contiguous float16, as it was written")
         rows, grid = features.shape[:1], features.shape[:2]
         required = {"features": (*grid, self.detector.width), "ids": rows, "counts": rows, "boxes": (*grid, 4)}
-        for key, shape in (required | {"labels": grid, "scores": grid, "image_bytes": rows}).items():
+        for key, shape in (required | {"labels": grid, "scores": grid} | dict.fromkeys(IMAGE_TABLES, rows)).items():
             if (key in required or key in file) and file[key].shape != shape:
                 raise UserError(f"{self.path}: `{key}` has the shape {file[key].shape}, where {shape} is needed")
         if not ((self.counts >= 0) & (self.counts <= self.max_regions)).all():
@@ -135,7 +142,26 @@ class FeatureStore:
     def tables(self) -> dict[str, np.ndarray]:
         """The small datasets that this file has. Training needs none of them."""
         with h5py.File(self.path, locking=False) as file:
-            return {name: file[name][:] for name in ("boxes", "labels", "scores", "image_bytes") if name in file}
+            return {name: file[name][:] for name in ("boxes", "labels", "scores", *IMAGE_TABLES) if name in file}
+
+    def image_file(self, row: int) -> ImageFile:
+        return ImageFile(*(self.tables[name][row].item() for name in IMAGE_TABLES if name in self.tables))
+
+    def image_digest(self, rows: np.ndarray) -> str:
+        """Identifies the pictures of these rows."""
+        files = [self.image_file(row) if row >= 0 else ImageFile(-1) for row in rows.tolist()]
+        return digest([(file.size, file.checksum.decode()) for file in files])
+
+    def feature_digest(self, rows: np.ndarray) -> str:
+        """Identifies their features. Systems share them, and they may be gigabytes, so it is remembered."""
+        key = (stamp(self.path), hashlib.sha256(rows.tobytes()).digest())
+        if key not in _feature_digests:
+            contents = hashlib.sha256()
+            for start in range(0, len(rows), ROWS_AT_ONCE):
+                for features, count in zip(*self.read(rows[start : start + ROWS_AT_ONCE]), strict=True):
+                    contents.update(count.tobytes() + features[:count].tobytes())
+            _feature_digests[key] = contents.hexdigest()[:12]
+        return _feature_digests[key]
 
     def regions(self, row: int) -> Regions:
         features, (count,) = self.read([row])

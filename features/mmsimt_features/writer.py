@@ -11,7 +11,8 @@ import numpy as np
 
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import replacing
-from mmsimt_features.store import FORMAT_VERSION, DetectorRecord, Regions
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import FORMAT_VERSION, IMAGE_TABLES, ImageFile, Regions
 
 TABLE_TYPES = {"boxes": np.float32, "labels": np.int32, "scores": np.float32}
 
@@ -28,14 +29,15 @@ class Header:
 class Row:
     name: str
     regions: Regions
-    image_bytes: int = 0  # the size of the image file, by which a resumed run notices other images
+    image: ImageFile = ImageFile()  # noqa: RUF009 (a tuple)
 
 
 def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> None:
     """Streams `count` rows into `path`, which appears only when it is whole."""
     shape = (count, header.max_regions)
     names: list[str] = []
-    tables: dict[str, np.ndarray] = {"counts": np.zeros(count, np.int32), "image_bytes": np.zeros(count, np.int64)}
+    tables: dict[str, np.ndarray] = {"counts": np.zeros(count, np.int32)}
+    images: list[ImageFile] = []
     padded = np.zeros((header.max_regions, header.detector.width), np.float16)
     with _creating(path) as file:
         features = file.create_dataset("features", (*shape, header.detector.width), "<f2")
@@ -44,7 +46,8 @@ def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> 
             padded[:found], padded[found:] = to_half(row.regions.features, row.name), 0
             features[index] = padded
             names.append(row.name)
-            tables["counts"][index], tables["image_bytes"][index] = found, row.image_bytes
+            images.append(row.image)
+            tables["counts"][index] = found
             for name, dtype in TABLE_TYPES.items():
                 if (values := getattr(row.regions, name)) is not None:
                     if name not in tables:
@@ -52,6 +55,9 @@ def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> 
                     tables[name][index, :found] = values
         file.create_dataset("ids", data=names, dtype=h5py.string_dtype())
         file.update(tables)
+        sizes, times, checksums = zip(*images, strict=True)
+        columns = np.array(sizes, np.int64), np.array(times, np.int64), np.array(checksums, "S16")
+        file.update(zip(IMAGE_TABLES, columns, strict=True))
         file.attrs.update(
             format_version=FORMAT_VERSION,
             detector=header.detector.name,

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mmsimt.commands.checks import check_direction, settle_form
 from mmsimt.commands.images import Images
 from mmsimt.commands.translate import lines_of
 from mmsimt.data.corpus import read_together
-from mmsimt.decoding.model import Card
 from mmsimt.decoding.translator import Translator
-from mmsimt.evaluation.results import Point, of_other_models, save_point
+from mmsimt.evaluation.results import Point, check_curves, save_point
 from mmsimt.evaluation.scores import score
 from mmsimt.evaluation.statistics import bleu_interval
 from mmsimt.evaluation.testset import TestSet
@@ -26,26 +26,21 @@ class Filing:
     out: Path
     split: str
     label: str | None  # None names each curve after its policy
-    model: str  # the digest of the weights
+    unfinished: bool = False
 
-    def points(self, card: Card, policies: Sequence[str], has_images: bool) -> list[Point]:
-        """Refuses a curve that would mix two models, or replace one's results with another's."""
-        image, pair = "right" if has_images else "none", f"{card.source}-{card.target}"
-        points = [Point(self.label or each.partition(":")[0], each, self.split, 0, image, pair) for each in policies]
-        if others := of_other_models(self.out, points, self.model):
-            raise UserError(
-                f"{self.out} holds the curve {others[0].point.system!r} of another model. "
-                "Name this one with --label, or give another --out."
-            )
-        return points
+    def point(self, policy: str, pair: str, has_images: bool) -> Point:
+        label = (self.label or policy.partition(":")[0]) + " (unfinished)" * self.unfinished
+        return Point(label, policy, self.split, 0, "right" if has_images else "none", pair)
 
 
-def read_test_set(source: Path, reference: Path, images: Images, tokenized: bool) -> TestSet:
+def read_test_set(translator: Translator, source: Path, reference: Path, images: Images, tokenized: bool) -> TestSet:
     rows = list(read_together([source, reference]))
     if not any(text for _, text in rows):
         raise UserError(f"{reference} holds no sentences")
     images.check_count(len(rows), source)
-    return TestSet([row[0] for row in rows], [row[1] for row in rows], images.of_lines(0, len(rows)), tokenized)
+    sources, references = [row[0] for row in rows], [row[1] for row in rows]
+    tokenized = settle_form(translator.model, {source: sources, reference: references}, tokenized)
+    return TestSet(sources, references, images.of_lines(0, len(rows)), tokenized)
 
 
 def evaluate(
@@ -58,17 +53,24 @@ def evaluate(
     segment: bool,
 ) -> list[dict[str, Any]]:
     """The scores of each policy."""
+    direction = translator.model.direction
     chosen: Sequence[Any] = [setting for spec in specs for setting in expand(spec)] or [None]
-    policies = [spec or translator.model.card.policy for spec in chosen]
+    policies = [spec or direction.policy for spec in chosen]
     if segment:
-        rows = [score_unsegmented(test_set, translator, spec) for spec in chosen]
-    else:
-        points = filing.points(translator.model.card, policies, test_set.images is not None) if filing else []
-        with lines_of(source):
-            logs = test_set.decode(translator, chosen, batch_size)
-        if filing:
-            rows = [save_point(filing.out, point, log, filing.model) for point, log in zip(points, logs, strict=True)]
-        else:
-            rows = [score(log) for log in logs]
-        rows = [row | {"BLEU_interval": bleu_interval(log)} for row, log in zip(rows, logs, strict=True)]
-    return [{"policy": policy} | row for policy, row in zip(policies, rows, strict=True)]
+        return [
+            {"policy": policy} | score_unsegmented(test_set, translator, spec)
+            for policy, spec in zip(policies, chosen, strict=True)
+        ]
+    if filing:
+        points = [filing.point(policy, direction.pair, test_set.images is not None) for policy in policies]
+        origins = test_set.origins(translator, chosen)
+        check_curves(filing.out, dict(zip(points, origins, strict=True)))
+    with lines_of(source):
+        logs = test_set.decode(translator, chosen, batch_size)
+    check_direction(translator.model, logs[0])
+    pictures = {"pictures": sum(image is not None for image in test_set.images)} if test_set.images else {}
+    rows = []
+    for place, (policy, log) in enumerate(zip(policies, logs, strict=True)):
+        scores = save_point(filing.out, points[place], log, origins[place]) if filing else score(log)
+        rows.append({"policy": policy} | scores | {"BLEU_interval": bleu_interval(log)} | pictures)
+    return rows

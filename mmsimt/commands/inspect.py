@@ -8,18 +8,24 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from mmsimt.config.schema import LatticeConfig
-from mmsimt.data.batching import collate
+from mmsimt.data.batching import Batch, collate
 from mmsimt.data.moses import tokenize_word
-from mmsimt.data.subwords import END
+from mmsimt.data.subwords import END, STAND_INS
+from mmsimt.data.words import SPACE, target_words
 from mmsimt.decoding.engine import Engine
+from mmsimt.decoding.sentence import Reader
 from mmsimt.decoding.streams import Hypothesis
 from mmsimt.decoding.translator import Translator
+from mmsimt.evaluation.effects import Effect, picture_effects
 from mmsimt.lattice import best_path, posteriors
 from mmsimt.training.lattice import fill_lattice, run_towers, score_cells
 from mmsimt_features.errors import UserError
+from mmsimt_features.files import DRAWN_BY, check_drawing, replacing
 from mmsimt_features.lines import clean
 
 MAX_SIDE = 120  # more rows or columns than a figure can label
+MARKS = {"changed": ("*", "#a3264a", "changed by the picture"), "earlier": ("<", "#00694c", "let out earlier by it")}
+MAKER_KEYS = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
 
 
 @torch.no_grad()
@@ -33,34 +39,22 @@ def draw_lattice(
     image: Path | None = None,
     tokenized: bool = False,
 ) -> None:
+    """With a picture that the model can do without, it also prints and marks what the picture did."""
     model, network = translator.model, translator.model.network
     if "action" not in network.heads:
         raise UserError("Only a model trained with the lattice objective has a lattice to draw")
-    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+    if out.suffix.lower() not in MAKER_KEYS:
         raise UserError(f"--out must end in .png, .pdf or .svg, not {out}")
-    reader = translator.read(source, tokenized)
-    reader.source.regions = regions = translator.regions(image)
-    decoded = Hypothesis(reader.source, translator.policy(policy))
-    Engine(model).advance([decoded])
-    pieces = decoded.pieces
-    if target is not None:
-        words = clean(target).split()
-        tokens = [token for word in words for token in tokenize_word(word, model.card.target)] if reader.raw else words
-        pieces = model.vocabularies.target.encode(tokens)
+    check_drawing(out, image)
+    regions = translator.regions(image)
+    reader, decoded = _decode(translator, source, policy, regions, tokenized)
+    pieces = decoded.pieces if target is None else _encode_target(reader, target)
     ends = reader.source.unit_ends
-    if not ends or max(len(ends), len(pieces)) > MAX_SIDE:
-        raise UserError(f"--source needs at least one word, and neither side may pass the limit of {MAX_SIDE} units")
+    if max(len(ends), len(pieces)) > MAX_SIDE:
+        raise UserError(f"Neither side may pass the limit of {MAX_SIDE} units")
 
-    batch = collate(
-        (0,), np.array([reader.source.pieces]), np.array([[*pieces, END]]), model.vocabularies, model.card.unit
-    )
-    if detector := model.card.detector:
-        features = torch.zeros(0, detector.width) if regions is None else torch.from_numpy(regions)
-        padded = torch.nn.functional.pad(features, (0, 0, 0, 1))[None]
-        batch = batch._replace(regions=padded, region_counts=torch.tensor([len(features)]))
-    batch, config = batch.to(network.device), LatticeConfig(zeta=zeta)
-    cells = score_cells(network, run_towers(network, batch), batch, config)
-    lattice = fill_lattice(network, cells, batch, config)
+    batch, config = _batch(reader, pieces, regions).to(network.device), LatticeConfig(zeta=zeta)
+    lattice = fill_lattice(network, score_cells(network, run_towers(network, batch), batch, config), batch, config)
     writing = lattice.write_logits.sigmoid()
     writing[..., -1] = 1  # nothing is left to read
     panels = {
@@ -70,28 +64,104 @@ def draw_lattice(
         "Posterior": posteriors(*lattice),
     }
     path = [*decoded.delays, len(ends)] if target is None else best_path(*lattice)[0].tolist()
+    vocabulary = model.vocabularies.target
     units = [
         model.vocabularies.source.decode(reader.source.pieces[a:b]) for a, b in zip([0, *ends], ends, strict=False)
     ]
-    vocabulary = model.vocabularies.target
     rows = [vocabulary.texts[piece] + ("" if vocabulary.ends_word[piece] else "·") for piece in pieces]
-    _draw(panels, path, "the decoded path" if target is None else "the best path", units, [*rows, "(end)"], out)
+    effects: list[Effect] = []
+    if regions is not None and target is None and not model.card.model.needs_image:
+        _, plain = _decode(translator, source, policy, None, tokenized)
+        effects = picture_effects([*map(str, pieces)], decoded.delays, [*map(str, plain.pieces)], plain.delays)
+        _print_effects(translator, source, policy, regions, tokenized)
+    name = "the decoded path" if target is None else "the best path"
+    _draw(panels, path, name, _readable(reader, units), [*_readable(reader, rows), "(end)"], effects, out)
+
+
+def _decode(
+    translator: Translator, source: str, policy: str | None, regions: np.ndarray | None, tokenized: bool
+) -> tuple[Reader, Hypothesis]:
+    readers = translator.read(source, tokenized)
+    if len(readers) != 1:
+        raise UserError(f"--source must be one sentence of at least one word, and it has {len(readers)} sentences")
+    readers[0].source.regions = regions
+    decoded = Hypothesis(readers[0].source, translator.policy(policy))
+    Engine(translator.model).advance([decoded])
+    return readers[0], decoded
+
+
+def _encode_target(reader: Reader, target: str) -> list[int]:
+    model, text = reader.model, clean(target)
+    words = target_words(text, model.target_language.characters)
+    tokens = [token for word in words for token in tokenize_word(word, model.direction.target)] if reader.raw else words
+    stand_ins = {each.original.lower(): each.stand_in for each in reader.verbatim.kept}
+    pieces = model.vocabularies.target.encode(stand_ins.get(token.lower(), token) for token in tokens)
+    if (own := model.target_language.pieces) and (foreign := [piece for piece in pieces if piece not in own]):
+        raise UserError(f"--target holds {model.vocabularies.target.texts[foreign[0]]!r}, which this pair never writes")
+    return pieces
+
+
+def _batch(reader: Reader, pieces: list[int], regions: np.ndarray | None) -> Batch:
+    model = reader.model
+    source, target = np.array([reader.source.pieces]), np.array([[*pieces, END]])
+    batch = collate((0,), source, target, model.vocabularies, model.card.unit)._replace(output=model.output)
+    if model.card.detector is None:
+        return batch
+    features = torch.zeros(0, model.card.detector.width) if regions is None else torch.from_numpy(regions)
+    padded = torch.nn.functional.pad(features, (0, 0, 0, 1))[None]
+    return batch._replace(regions=padded, region_counts=torch.tensor([len(features)]))
+
+
+def _readable(reader: Reader, labels: list[str]) -> list[str]:
+    originals = dict.fromkeys(STAND_INS, "?") | {each.stand_in: each.original for each in reader.verbatim.kept}
+    return [originals.get(label, label).replace(SPACE, "") for label in labels]
+
+
+def _print_effects(
+    translator: Translator, source: str, policy: str | None, regions: np.ndarray, tokenized: bool
+) -> None:
+    outputs = []
+    for image in (regions, None):
+        stream = translator.stream(policy, image, tokenized)
+        outputs.append((stream.push(source, final=True), stream.delays))
+    (words, delays), (plain_words, plain_delays) = outputs
+    marks = [MARKS[effect][0] if effect else "" for effect in picture_effects(words, delays, plain_words, plain_delays)]
+    print(
+        "With the picture:", *(f"{mark}{word}/{delay}" for mark, word, delay in zip(marks, words, delays, strict=True))
+    )
+    print("Without it:      ", *(f"{word}/{delay}" for word, delay in zip(plain_words, plain_delays, strict=True)))
+    print("Numbers count the source words read.", _legend())
+
+
+def _legend() -> str:
+    return "; ".join(f"{mark} {meaning}" for mark, _, meaning in MARKS.values())
 
 
 def _draw(
-    panels: dict[str, Tensor], path: list[int], name: str, columns: list[str], rows: list[str], out: Path
+    panels: dict[str, Tensor],
+    path: list[int],
+    name: str,
+    columns: list[str],
+    rows: list[str],
+    effects: list[Effect],
+    out: Path,
 ) -> None:
     figure = Figure(figsize=(2.5 + 4 * max(2.2, 0.24 * len(columns)), 2.2 + 0.24 * len(rows)), layout="constrained")
     every = figure.subplots(1, len(panels), sharey=True)
     across = np.repeat([1, *path], 2)[1:-1] - 1
     down = np.repeat(np.arange(len(path)), 2)
+    marked = {place: MARKS[effect] for place, effect in enumerate(effects) if effect}
+    labels = [f"{marked[place][0]} {row}" if place in marked else row for place, row in enumerate(rows)]
     for axes, (title, values) in zip(every, panels.items(), strict=True):
         shown = axes.imshow(values[0].float().numpy(force=True), cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.plot(across, down, color="tab:orange", marker="o", markevery=slice(1, None, 2), markersize=4)
         axes.set_xticks(range(len(columns)), columns, rotation=90, parse_math=False)
-        axes.set_yticks(range(len(rows)), rows, parse_math=False)
+        axes.set_yticks(range(len(rows)), labels, parse_math=False)
         axes.set_title(title)
+    for place, (_, colour, _) in marked.items():
+        every[0].get_yticklabels()[place].set(color=colour, fontweight="bold")
     figure.colorbar(shown, ax=every, shrink=0.8)
-    figure.supxlabel(f"Orange: {name}, with a dot at each write", fontsize="medium")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out, dpi=110)
+    figure.supxlabel(f"Orange: {name}, with a dot at each write" + f". {_legend()}" * bool(effects), fontsize="medium")
+    with replacing(out) as partial:
+        suffix = out.suffix.lower()
+        figure.savefig(partial, format=suffix[1:], dpi=110, metadata={MAKER_KEYS[suffix]: DRAWN_BY})

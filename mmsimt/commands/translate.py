@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mmsimt.commands.images import Images
+from mmsimt.data.forms import describe, form_of
 from mmsimt.decoding.live import Fragment, LivePrinter, live_input, standard_input_is_live
 from mmsimt.decoding.segmenter import require_segmenter
 from mmsimt.decoding.translator import Translator
@@ -39,12 +40,15 @@ def translate_lines(
     done = 0
     chunks = iter(lambda: list(itertools.islice(lines, CHUNK)), [])
     printer = LivePrinter(lambda line: translator.stream(policy, images.of_line(line), tokenized, segment))
-    with live_input(as_log) if path is None and standard_input_is_live() else nullcontext(chunks) as parts:
+    live = path is None and standard_input_is_live()
+    with live_input(as_log, translator.model.source_language.characters) if live else nullcontext(chunks) as parts:
         for part in parts:
             if isinstance(part, Fragment):
                 printer.show(part, done)
                 done += part.ends_line
                 continue
+            if not done and form_of(part, name) == "raw" and tokenized and translator.model.card.tokenized:
+                raise UserError(f"{name} is {describe('raw')}. Leave out --tokenized.")
             test_set = TestSet(part, None, images.of_lines(done, len(part)), tokenized, done)
             with lines_of(name):
                 if segment:

@@ -7,32 +7,53 @@ from typing import Any
 from mmsimt_features.errors import UserError, unknown
 
 CARD = "model.json"
+CHECKPOINT = "checkpoint.pt"
+RECORD = "record.json"  # in a model's folder; written last, so it also says that training has finished
 RUN_RECORD = "run.json"
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 
 
-def shipped_models() -> list[str]:
-    return sorted(card.parent.name for card in SHIPPED.glob(f"*/{CARD}"))
+def shipped_models() -> dict[str, tuple[Path, str | None]]:
+    """Each name's folder and pair. A model with several pairs also has a name for each, such as multi30k-en-de."""
+    names: dict[str, tuple[Path, str | None]] = {}
+    for card in sorted(SHIPPED.glob(f"*/{CARD}")):
+        pairs = [f"{pair['source']}-{pair['target']}" for pair in json.loads(card.read_bytes()).get("pairs", ())]
+        names[card.parent.name] = (card.parent, None)
+        names |= {f"{card.parent.name}-{pair}": (card.parent, pair) for pair in pairs if len(pairs) > 1}
+    return names
 
 
-def find_model(name: str | Path) -> Path:
-    """A run folder stands for the first of its systems that has been trained."""
+def find_model(name: str | Path) -> tuple[Path, str | None]:
+    """The folder, and the pair if the name gives one. A run folder stands for the first of its trained systems."""
     path = Path(name)
     if (path / CARD).is_file():
-        return path
+        return path, None
     if (path / RUN_RECORD).is_file():
-        match read_versioned(path / RUN_RECORD, RUN_FORMAT):
-            case {"config": {"systems": dict(systems)}}:
-                for system in systems:
-                    if (path / "models" / system / CARD).is_file():
-                        return path / "models" / system
-            case _:
-                raise UserError(f"{path / RUN_RECORD} is damaged: it lists no systems")
+        for folder in system_folders(path):
+            if (folder / CARD).is_file():
+                return folder, None
         raise UserError(f"The run folder {path} holds no trained model yet")
-    if str(name) in shipped_models():
-        return SHIPPED / name
-    raise UserError(f"{unknown('model', str(name), shipped_models())}, or the path of a model folder or a run folder")
+    if str(name) in (shipped := shipped_models()):
+        return shipped[str(name)]
+    raise UserError(f"{unknown('model', str(name), shipped)}, or the path of a model folder or a run folder")
+
+
+def system_folders(run: Path) -> list[Path]:
+    match read_versioned(run / RUN_RECORD, RUN_FORMAT):
+        case {"config": {"systems": dict(systems)}}:
+            return [run / "models" / system for system in systems]
+    raise UserError(f"{run / RUN_RECORD} is damaged: it lists no systems")
+
+
+def unfinished(name: str | Path) -> Path | None:
+    """The folder of the model that this name stands for, or will stand for, if its training has not ended."""
+    path, (found, _) = Path(name), find_model(name)
+    if found != path and (path / RUN_RECORD).is_file():
+        first = system_folders(path)[0]
+        return None if (first / RECORD).exists() else first
+    in_training = any((found / file).exists() for file in (CHECKPOINT, "metrics.jsonl"))
+    return found if in_training and not (found / RECORD).exists() else None
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -3,26 +3,33 @@
 from collections.abc import Hashable, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from mmsimt.config.schema import DataConfig, Experiment, FeaturesConfig, ModelConfig, System, TrainingConfig
+from mmsimt.config.card import read_card
+from mmsimt.config.folders import find_model
+from mmsimt.config.ignored import why_ignored
+from mmsimt.config.schema import DataConfig, Experiment, FeaturesConfig, ModelConfig, System, TrainingConfig, validate
+from mmsimt.config.trees import Tree, leaves, merge, nested
 from mmsimt_features.errors import UserError, unknown
 from mmsimt_features.lines import read_raw_lines
-
-Tree = dict[str, Any]
-Parsed = TypeVar("Parsed", bound=BaseModel)
+from mmsimt_features.record import IMPORTED
 
 SHIPPED = Path(str(files("mmsimt_configs")))
 MAX_CONFIG_CHARACTERS = 200_000
+HERE = "{config}"  # in a value, the folder of the config file that holds it
 SHARED_SECTIONS: dict[str, type[BaseModel]] = {
     "data": DataConfig,
     "features": FeaturesConfig,
     "model": ModelConfig,
     "training": TrainingConfig,
 }
+
+
+class _Merged(str):
+    """A key that came in through `<<`."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -39,39 +46,21 @@ class _Loader(yaml.SafeLoader):
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is repeated", problem_mark=key.start_mark)
             seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+        mapping = super().construct_mapping(node, deep)
+        return {key if str(key) in seen else _Merged(key): value for key, value in mapping.items()}
 
 
 def load_experiment(config: str | Path, overrides: Sequence[str] = (), only: Sequence[str] = ()) -> Experiment:
     """`only` keeps those systems, and the ones that they need."""
-    tree = _read(_find(Path(config)), ())
-    for override in overrides:
-        tree = _merge(tree, _parse_override(override))
+    layers = [*_read(_find(Path(config)), ()), *map(_parse_override, overrides)]
     try:
-        return _resolve(tree, only)
+        return _resolve(layers, only)
     except UserError as error:
         raise UserError(f"{config}: {error}") from None
 
 
-def validate(kind: type[Parsed], values: Any, where: str = "") -> Parsed:
-    """Raises a one-line error that names the first wrong key."""
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(str(part) for part in (where, *first["loc"]) if part != "")
-        given = f" (got {first['input']!r})" if isinstance(first["input"], str) else ""
-        message = first["msg"].removeprefix("Value error, ") + given
-        raise UserError(f"{key}: {message}" if key else message) from None
-
-
-def differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
-    """Each key whose value differs between two dumped configs."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old | new:
-            yield from differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
-    elif old != new:
-        yield f"{key} was {old!r} and is now {new!r}"
+def read_yaml(path: Path) -> Any:
+    return _parse("\n".join(read_raw_lines(path)), str(path))
 
 
 def _find(path: Path, folder: Path = Path()) -> Path:
@@ -83,15 +72,18 @@ def _find(path: Path, folder: Path = Path()) -> Path:
     raise unknown("config file", str(folder / path), shipped)
 
 
-def _read(path: Path, variants: tuple[Path, ...]) -> Tree:
+def _read(path: Path, variants: tuple[Path, ...]) -> list[Tree]:
+    """The file's bases, and then the file."""
     if path.resolve() in variants:
         raise UserError(f"{path} is its own base")
-    tree = _parse("\n".join(read_raw_lines(path)), str(path))
+    tree = read_yaml(path)
     if not isinstance(tree, dict):
         raise UserError(f"{path}: a config must be a mapping of keys to values")
-    if base := tree.pop("base", None):
-        return _merge(_read(_find(Path(str(base)), path.parent), (*variants, path.resolve())), tree)
-    return tree
+    for section, key in (("data", "root"), ("features", "file"), ("features", "images")):
+        if isinstance(values := tree.get(section), dict) and isinstance(values.get(key), str):
+            values[key] = values[key].replace(HERE, str(path.resolve().parent))
+    base = tree.pop("base", None)
+    return [*(_read(_find(Path(str(base)), path.parent), (*variants, path.resolve())) if base else ()), tree]
 
 
 def _parse(text: str, name: str) -> Any:
@@ -110,20 +102,14 @@ def _parse_override(override: str) -> Tree:
     key, equals, text = override.partition("=")
     if not equals or not key:
         raise UserError(f"The override {override!r} must look like KEY=VALUE, as in training.epochs=5")
-    value = _parse(text, f"The override of {key}")
-    for part in reversed(key.split(".")):
-        value = {part: value}
-    return value
+    return nested(key, _parse(text, f"The override of {key}"))
 
 
-def _merge(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
-
-
-def _resolve(tree: Tree, only: Sequence[str]) -> Experiment:
+def _resolve(layers: list[Tree], only: Sequence[str]) -> Experiment:
     """Lays each system's own keys over the shared sections, or over those of the system that it starts from."""
+    tree: Tree = {}
+    for layer in layers:
+        tree = merge(tree, layer)
     for key in tree:
         if key not in (valid := [*SHARED_SECTIONS, *Experiment.model_fields, "base"]):
             raise unknown("key", str(key), valid)
@@ -135,23 +121,63 @@ def _resolve(tree: Tree, only: Sequence[str]) -> Experiment:
     if not own or not all(isinstance(keys, dict) for keys in own.values()):
         raise UserError("systems: must map at least one name to that system's own keys, as in `systems: {mine: {}}`")
 
-    def merged(name: str, children: tuple[str, ...] = ()) -> Tree:
+    def resolve(name: str, children: tuple[str, ...] = ()) -> tuple[Tree, Tree]:
+        """The defaults that a model outside the config gives the system, and the keys that the config gives it."""
         if name in children:
             raise UserError(f"systems.{name}.init: the system starts from itself")
         parent = str(own[name].get("init"))
-        start = merged(parent, (*children, name)) if parent in own else shared
+        defaults, start = resolve(parent, (*children, name)) if parent in own else (_of_model(own[name]), shared)
         inherited = {section: start[section] for section in ("data", "features", "model")}
-        return _merge(shared | inherited, own[name])
+        return defaults, merge(shared | inherited, own[name])
 
     systems: dict[str, System] = {}
+    given, ignored = {}, {}
     wanted = list(only or own)
     for name in wanted:  # it grows by each system's parents
         if name not in own:
             raise unknown("system", name, own)
-        systems[name] = validate(System, merged(name), f"systems.{name}")
-        wanted += [parent for parent in systems[name].parents if parent in own and parent not in wanted]
+        defaults, keys = resolve(name)
+        system = systems[name] = validate(System, merge(defaults, keys), f"systems.{name}")
+        _check_pictures(name, system, defaults)
+        given[name] = sorted(leaves(keys))
+        for key in _own_options(layers, name):
+            if reason := why_ignored(key, system.training):
+                ignored[name] = f"systems.{name}.{reason}"
+        wanted += [parent for parent in system.parents if parent in own and parent not in wanted]
     experiment = validate(Experiment, tree | {"systems": {name: systems[name] for name in own if name in systems}})
     labels = [label for name, system in systems.items() for label in system.curves or [name]]
     if only and experiment.report.baseline not in labels:
-        return experiment.model_copy(update={"report": experiment.report.model_copy(update={"baseline": None})})
-    return experiment
+        experiment = experiment.model_copy(update={"report": experiment.report.model_copy(update={"baseline": None})})
+    return experiment.with_notes(given, ignored)
+
+
+def _of_model(system: Tree) -> Tree:
+    """The settings of the MODEL that `init` names. One that is missing is reported only if training needs it."""
+    try:
+        card = read_card(find_model(str(system["init"]))[0])
+    except (KeyError, UserError):
+        return {}
+    defaults = {"model": card.model.model_dump(), "data": {"tokenized": card.tokenized, "unit": card.unit}}
+    if (detector := card.detector) and not detector.name.startswith(IMPORTED):
+        settings: Tree = {key: detector.settings[key] for key in ("size", "regions") if key in detector.settings}
+        defaults["features"] = {"detector": detector.name, **settings}
+    return defaults
+
+
+def _check_pictures(name: str, system: System, defaults: Tree) -> None:
+    """A model whose picture is optional can go on learning from text alone."""
+    inherited = system.model.fusion == defaults.get("model", {}).get("fusion")
+    optional = inherited and not system.model.needs_image and not system.data.only_with_images
+    if system.wants_pictures and not system.uses_features and not optional:
+        raise UserError(f"systems.{name}: needs images: set features.images=FOLDER or features.file=FILE.h5")
+
+
+def _own_options(layers: list[Tree], name: str) -> Iterator[str]:
+    """The training keys that are set on this system, but for those of a base whose objective was then changed."""
+    for layer in reversed(layers):
+        system = layer["systems"].get(name) if isinstance(layer.get("systems"), dict) else None
+        keys = {key: value for key, value in (system or {}).items() if not isinstance(key, _Merged)}
+        training = keys.get("training") or {}
+        yield from leaves({key: value for key, value in training.items() if not isinstance(key, _Merged)})
+        if "objective" in training or "objective" in (layer.get("training") or {}):
+            return

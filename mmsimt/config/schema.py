@@ -1,23 +1,37 @@
 """Every config key, with its type and default."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 from pydantic import NonNegativeFloat as NonNegative
-from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Positive
-from pydantic import PositiveInt as Size
 
-from mmsimt_features.errors import unknown
+from mmsimt_features.errors import UserError, unknown
 
 MAX_PIECES = 1024  # per sentence, in training and in translation
 
+Size = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Width = Annotated[int, Field(ge=1, le=65_536)]
+Layers = Annotated[int, Field(ge=1, le=256)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as a file name
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Parsed = TypeVar("Parsed", bound=BaseModel)
 Unit = Literal["word", "piece"]
 Head = Literal["action", "agent", "units", "segmenter"]
+
+
+_LANGUAGE = r"[A-Za-z]\w*(?:-[A-Z0-9][A-Za-z0-9]+)*"  # as in en, zh-CN or sr-Latn
+
+
+def parse_pair(pair: str) -> tuple[str, str]:
+    """The two languages of `en-de` or `zh-CN-en`."""
+    if not (match := re.fullmatch(f"({_LANGUAGE})-({_LANGUAGE})", pair, re.ASCII)):
+        raise UserError(f"{pair!r} is not a pair of languages, such as en-de or en-zh-CN")
+    return match[1], match[2]
 
 
 class Section(BaseModel):
@@ -30,6 +44,18 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise unknown("key", str(key), cls.model_fields)
         return values
+
+
+def validate(kind: type[Parsed], values: Any, where: str = "") -> Parsed:
+    """Raises a one-line error that names the first wrong key."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in (where, *first["loc"]) if part != "")
+        given = f" (got {first['input']!r})" if isinstance(first["input"], str) else ""
+        message = first["msg"].removeprefix("Value error, ") + given
+        raise UserError(f"{key}: {message}" if key else message) from None
 
 
 class Split(Section):
@@ -51,11 +77,13 @@ class DataConfig(Section):
     root: Path | None = None
     source: Name
     target: Name
+    pairs: Strings = ()  # several directions for one model, in place of `source` and `target`
     train: Split
     valid: Split
     test: Split | None = None
     tokenized: bool = False  # the files are lower-cased and Moses-tokenised, and the model does the same to raw input
     cased: str | None = None  # ordinary target text, from which a tokenized model learns to restore capitals
+    bleu_tokenizer: str | None = None  # sacrebleu's; by default, the one that fits the references
     vocabulary: Annotated[int, Field(ge=32, le=65535)] = 6000
     joint_vocabulary: bool = True
     unit: Unit = "word"
@@ -64,6 +92,29 @@ class DataConfig(Section):
     only_with_images: bool = False  # keep, in every split, only the sentences whose image is in the feature file
     mask_words: Strings = ()  # hidden from the model, to probe what the image adds
     mask_last: Count = 0  # so are this many words at the end of each source sentence
+
+    @model_validator(mode="before")
+    @classmethod
+    def _languages_of_first_pair(cls, values: Any) -> Any:
+        if (
+            not isinstance(values, dict)
+            or not isinstance(pairs := values.get("pairs"), str | list | tuple)
+            or not pairs
+        ):
+            return values
+        languages = [parse_pair(str(pair)) for pair in ([pairs] if isinstance(pairs, str) else pairs)]
+        if len(set(languages)) < len(languages):
+            raise ValueError("pairs names a pair twice")
+        return values | {"source": languages[0][0], "target": languages[0][1]}
+
+    @property
+    def pair(self) -> str:
+        return f"{self.source}-{self.target}"
+
+    def each_pair(self) -> list[Self]:
+        """This data as each of its pairs sees it."""
+        languages = map(parse_pair, self.pairs)
+        return [self.model_copy(update={"source": a, "target": b, "pairs": ()}) for a, b in languages] or [self]
 
     def path(self, name: str) -> Path:
         return (self.root or Path()).expanduser() / self.relative(name)
@@ -82,16 +133,16 @@ class FeaturesConfig(Section):
 
 class ModelConfig(Section):
     architecture: Literal["transformer", "gru"] = "transformer"
-    width: Size = 192
-    feed_forward: Size = 384
-    heads: Size = 4
-    encoder_layers: Size = 3
-    target_layers: Size = 2
-    joiner_layers: Size = 3
-    embedding: Size = 200  # GRU only
+    width: Width = 192
+    feed_forward: Width = 384
+    heads: Width = 4
+    encoder_layers: Layers = 3
+    target_layers: Layers = 2
+    joiner_layers: Layers = 3
+    embedding: Width = 200  # GRU only
     dropout: Share = 0.2
     word_dropout: Share = 0.0
-    fusion: Literal["none", "concat", "attention", "encoder"] = "none"
+    fusion: Literal["none", "prior", "concat", "attention", "encoder"] = "none"
     image_dropout: Share = 0.0  # above 0, the image is optional
     action_head: Literal["confidence", "linear"] = "confidence"
 
@@ -99,13 +150,13 @@ class ModelConfig(Section):
     def _parts_fit(self) -> Self:
         if self.width % self.heads or self.width % 2:
             raise ValueError("width must be even and a multiple of heads")
-        if self.fusion == ("concat" if self.architecture == "gru" else "encoder"):
+        if self.fusion in (("concat", "prior") if self.architecture == "gru" else ("encoder",)):
             raise ValueError(f"the {self.architecture} has no {self.fusion!r} fusion; use 'attention'")
         return self
 
     @property
     def needs_image(self) -> bool:
-        return self.fusion != "none" and self.image_dropout == 0
+        return self.fusion not in ("none", "prior") and self.image_dropout == 0
 
 
 class LatticeConfig(Section):
@@ -113,6 +164,7 @@ class LatticeConfig(Section):
     rate: Positive = 3.0
     zeta: float = 3.0
     lag_cost: NonNegative = 0.0  # nats per source word above the diagonal
+    score: Literal["likelihood", "agreement"] = "likelihood"  # of a cell: the reference's, or the whole sentence's view
     top_k: Size | None = None
     band: Size | None = None  # cells scored per row; None scores all
     band_lead: float = -2.0  # where the band starts, in words from the diagonal
@@ -120,6 +172,21 @@ class LatticeConfig(Section):
     noisy: bool = False  # score a frozen backbone with dropout on, which makes training text look unseen
     gradient: Literal["sampled", "exact"] = "sampled"  # for the backbone, when it is not frozen
     rehearsal: Share = 0.25  # of sentences, which give the sampled gradient a multi-path instead
+
+    @model_validator(mode="after")
+    def _agreement_trains_no_translator(self) -> Self:
+        if self.score == "agreement" and not self.frozen:
+            raise ValueError("score: agreement trains only the action head, so it needs frozen: true")
+        return self
+
+
+class PriorConfig(Section):
+    """How the lattice stage fits `model.fusion: prior`."""
+
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.25  # of the pictures, for the gate and the action head
+    mismatched: Share = 0.15  # of their sentences, which get another's picture so that the gate learns to shut
+    captions: Count = 30_000  # source sentences that stand in for pictures, where the encoder has a text tower
+    epochs: Size = 8  # of the predictor
 
 
 class RewardConfig(Section):
@@ -129,7 +196,7 @@ class RewardConfig(Section):
     beta: NonNegative = 1.0
     target_wait: Count = 2
     target_proportion: Share = 0.3
-    samples: Annotated[int, Field(ge=2)] = 5
+    samples: Annotated[int, Field(ge=2, le=1000)] = 5
     entropy: NonNegative = 0.001
 
 
@@ -146,11 +213,15 @@ class TrainingConfig(Section):
     max_k: Size = 7
     full_share: Share = 0.25  # of multi-path sentences, read whole
     lattice: LatticeConfig = LatticeConfig()
+    prior: PriorConfig = PriorConfig()
     reward: RewardConfig = RewardConfig()
     teacher: str | None = None  # translates the training text
     distillation: Literal["added", "closest"] = "added"  # its best joins the reference, or the closest replaces it
+    teacher_beam: Annotated[int, Field(ge=1, le=100)] | None = None  # by default 4, or 8 for `closest`
     back_translation: BackTranslation | None = None
+    rewrites: str | None = None  # `everyday`, or a file of rules that make further pairs from the training text
     pairs: Size | None = None  # train on a random sample of this size
+    temperature: Annotated[float, Field(ge=1, le=100)] = 1.5  # above 1, small language pairs are drawn more often
     epochs: Size = 20
     batch_tokens: Size = 2000
     batch_sentences: Size | None = None
@@ -181,7 +252,7 @@ class System(Section):
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     init: str | None = None  # start from another system of this config, or from any MODEL
-    policy: str | None = None  # the model's default; None follows the objective
+    policy: str | dict[str, str] | None = None  # the model's default, or each pair's; None follows the objective
     curves: dict[str, Strings] | None = None  # label -> policy specs; None scores the default policy
     image_ablation: bool = False  # also score with shuffled images, and with none where the model allows
 
@@ -194,13 +265,18 @@ class System(Section):
             raise ValueError(f"the {objective} objective leaves the translator as it is, so it needs init")
         if self.training.distillation != "added" and self.training.teacher is None:
             raise ValueError("training.distillation needs training.teacher")
-        if self.uses_features and self.data.corpus != "shapes":
-            if self.features.file is None and self.features.images is None:
-                raise ValueError("needs images: set features.images=FOLDER or features.file=FILE.h5")
-            splits = (self.data.train, self.data.valid, self.data.test)
-            if not all(split.images for split in splits if split):
-                raise ValueError("needs an image list for every split: set data.train.images and its siblings")
+        if isinstance(self.policy, dict):
+            for pair in self.policy.keys() - (pairs := [data.pair for data in self.data.each_pair()]):
+                raise unknown("pair under policy", pair, pairs)
+        if self.model.fusion == "prior" and self.init is None:
+            raise ValueError("the prior is fitted to a trained translator: set it on the system of the lattice stage")
+        splits = (self.data.train, self.data.valid, self.data.test)
+        if self.uses_features and not all(split.images for split in splits if split):
+            raise ValueError("needs an image list for every split: set data.train.images and its siblings")
         return self
+
+    def policy_of(self, pair: str) -> str | None:
+        return self.policy.get(pair) if isinstance(self.policy, dict) else self.policy
 
     @property
     def trains_only_a_head(self) -> bool:
@@ -209,8 +285,17 @@ class System(Section):
         return self.training.objective in ("rl", "meaningful-unit", "segmenter")
 
     @property
-    def uses_features(self) -> bool:
+    def wants_pictures(self) -> bool:
         return self.model.fusion != "none" or self.data.only_with_images
+
+    @property
+    def uses_features(self) -> bool:
+        return self.wants_pictures and bool(self.features.file or self.features.images or self.data.corpus == "shapes")
+
+    @property
+    def fits_prior(self) -> bool:
+        frozen_lattice = self.training.objective == "lattice" and self.training.lattice.frozen
+        return self.model.fusion == "prior" and self.uses_features and frozen_lattice
 
     @property
     def parents(self) -> list[str]:
@@ -226,7 +311,21 @@ class ReportConfig(Section):
 
 
 class Experiment(Section):
-    seed: Count = 1
-    repeats: Size = 1  # runs with the seeds seed, seed + 1, ...
+    seed: Annotated[int, Field(ge=0, lt=2**63 - 1000)] = 1
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1  # runs with the seeds seed, seed + 1, ...
     systems: dict[Name, System]
     report: ReportConfig = ReportConfig()
+    # What the loader saw, by system: the keys that are not defaults, and why one of its own would be ignored.
+    _given: dict[str, list[str]] = PrivateAttr(default_factory=dict)
+    _ignored: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    def given(self, system: str) -> list[str]:
+        return self._given.get(system, [])
+
+    def ignored_option(self, system: str) -> str | None:
+        return self._ignored.get(system)
+
+    def with_notes(self, given: dict[str, list[str]], ignored: dict[str, str]) -> Self:
+        noted = self.model_copy()
+        noted._given, noted._ignored = given, ignored
+        return noted

@@ -1,6 +1,7 @@
 """Token-budget batches of similar length, with their images."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,16 @@ from mmsimt.data.subwords import END, PAD, Vocabulary
 from mmsimt_features.store import FeatureStore
 
 
+class Output(NamedTuple):
+    """What a model may write for one language pair."""
+
+    pair: str = ""
+    start: int = END  # the piece before the first
+    pieces: np.ndarray | None = None  # ascending; None is the whole vocabulary
+
+
 class Batch(NamedTuple):
-    """A unit is what one read takes: a word or a piece."""
+    """Sentences of one language pair. A unit is what one read takes: a word or a piece."""
 
     pairs: tuple[int, ...]  # places in the corpus
     source: Tensor  # [batch, source pieces]
@@ -26,16 +35,24 @@ class Batch(NamedTuple):
     real: Tensor  # flat places of the target that are not padding
     regions: Tensor | None = None  # [batch, regions, feature width]
     region_counts: Tensor | None = None
+    output: Output = Output()
 
     @property
     def previous(self) -> Tensor:
-        return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=END)
+        return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=self.output.start)
+
+    def output_layer(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows of `weight` that the target language uses, and the target as places among them."""
+        if self.output.pieces is None:
+            return weight, self.target
+        pieces = torch.from_numpy(self.output.pieces).to(weight.device)
+        return weight.index_select(0, pieces), torch.searchsorted(pieces, self.target)
 
     def to(self, device: torch.device) -> "Batch":
         if device.type == "cpu":
             return self
         return Batch._make(
-            field.pin_memory().to(device, non_blocking=True) if isinstance(field, Tensor) else field for field in self
+            part.pin_memory().to(device, non_blocking=True) if isinstance(part, Tensor) else part for part in self
         )
 
 
@@ -45,12 +62,31 @@ class Dataset:
     vocabularies: Vocabularies
     unit: Unit
     pairs: np.ndarray  # the places in the corpus to train on
+    outputs: dict[range, Output] = field(default_factory=lambda: {range(sys.maxsize): Output()})  # by language pair
+    temperature: float = 1.0
     features: FeatureStore | None = None
     image_rows: np.ndarray | None = None  # per pair of the corpus; -1 where there is no image
+    blank_features: int = 0  # without `features`: the width of those that the network expects, if any
 
     def plan(self, tokens: int, sentences: int | None, random: np.random.Generator) -> list[np.ndarray]:
-        """An epoch's batches, each of at most `tokens` padded pieces a side (or of one pair)."""
-        pairs = random.permutation(self.pairs)
+        """An epoch's batches, each of at most `tokens` padded pieces a side (or of one pair).
+
+        A language pair's share of the sentences goes by its size to the power of 1 / temperature.
+        """
+        groups = [self.pairs[(span.start <= self.pairs) & (self.pairs < span.stop)] for span in self.outputs]
+        weights = np.array([len(group) for group in groups]) ** (1 / self.temperature)
+        counts = np.rint(len(self.pairs) * weights / weights.sum()).astype(int)
+        drawn = [np.resize(random.permutation(group), count) for group, count in zip(groups, counts, strict=True)]
+        return [
+            batch for pairs in drawn for kind in self._by_picture(pairs) for batch in self._cut(kind, tokens, sentences)
+        ]
+
+    def _by_picture(self, pairs: np.ndarray) -> list[np.ndarray]:
+        """Sentences without a picture keep to themselves, so that no time goes into their padding."""
+        pictured = np.zeros(len(pairs), bool) if self.image_rows is None else self.image_rows[pairs] >= 0
+        return [kind for kind in (pairs[pictured], pairs[~pictured]) if len(kind)]
+
+    def _cut(self, pairs: np.ndarray, tokens: int, sentences: int | None) -> list[np.ndarray]:
         source, target = self.corpus.source.lengths[pairs], self.corpus.target.lengths[pairs]
         # Bands of target length, each sorted by source length; every other one runs backwards so that their ends meet.
         ratio = 1 + min(0.2, 1.5 * (tokens / target.sum()) ** 0.5)
@@ -73,10 +109,14 @@ class Dataset:
     def batch(self, pairs: np.ndarray) -> Batch:
         source, target = self.corpus.source.padded(pairs), self.corpus.target.padded(pairs)
         batch = collate(tuple(pairs.tolist()), source, target, self.vocabularies, self.unit)
+        batch = batch._replace(output=next(output for span, output in self.outputs.items() if int(pairs[0]) in span))
+        if self.blank_features:
+            blank = torch.zeros(len(pairs), 1, self.blank_features)
+            return batch._replace(regions=blank, region_counts=torch.zeros(len(pairs), dtype=torch.int64))
         if self.features is None or self.image_rows is None:
             return batch
         regions, counts = map(torch.from_numpy, self.features.read(self.image_rows[pairs]))
-        return batch._replace(regions=regions, region_counts=counts)
+        return batch._replace(regions=regions[:, : max(1, int(counts.max()))], region_counts=counts)
 
 
 def collate(

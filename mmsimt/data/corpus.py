@@ -4,25 +4,30 @@ import hashlib
 import itertools
 import json
 import logging
+import math
 import random
 import shutil
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mmsimt.config.schema import DataConfig, Split
 from mmsimt.data.subwords import END, MASK_WORD, Vocabulary
+from mmsimt.data.words import CHARACTERS_PER_WORD, source_words, target_words
 from mmsimt_features.errors import UserError
+from mmsimt_features.files import digest, stamp
 from mmsimt_features.lines import read_lines
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 VOCABULARY_SAMPLE = 500_000  # pairs; more costs gigabytes and changes little
+
+Item = TypeVar("Item")
 
 
 class Files(NamedTuple):
@@ -31,6 +36,21 @@ class Files(NamedTuple):
     source: Path
     target: Path
     images: Path | None = None
+
+
+class Part(NamedTuple):
+    """Training files, and which of their sides are read a character at a time."""
+
+    files: Files
+    source_characters: bool = False
+    target_characters: bool = False
+
+    def words(self, source: str, target: str) -> tuple[list[str], list[str]]:
+        return source_words(source, self.source_characters), target_words(target, self.target_characters)
+
+    def length_ratio(self, source: list[str], target: list[str]) -> float:
+        sizes = [CHARACTERS_PER_WORD if characters else 1 for characters in self[1:]]
+        return math.ceil(len(source) / sizes[0]) / math.ceil(len(target) / sizes[1])
 
 
 class Vocabularies(NamedTuple):
@@ -59,6 +79,14 @@ def read_rows(parts: Sequence[Files]) -> Iterator[tuple[str, ...]]:
         yield from rows if part.images else ((*row, "") for row in rows)
 
 
+def read_pairs(parts: Sequence[Files]) -> Iterator[tuple[str, str]]:
+    """Those without a blank side. There must be one."""
+    pairs = ((source, target) for source, target, _ in read_rows(parts) if source and target)
+    if (first := next(pairs, None)) is None:
+        raise UserError(f"{parts[0].source} and {parts[0].target} hold no sentence pair")
+    return itertools.chain([first], pairs)
+
+
 def mask_source(words: list[str], data: DataConfig) -> list[str]:
     if not data.mask_words and not data.mask_last:
         return words
@@ -66,18 +94,16 @@ def mask_source(words: list[str], data: DataConfig) -> list[str]:
     return [word if place < shown and word not in data.mask_words else MASK_WORD for place, word in enumerate(words)]
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def learn_vocabularies(parts: Sequence[Files], data: DataConfig, cache: Path) -> Vocabularies:
-    folder = cache / f"vocabulary-{_fingerprint(parts, data.vocabulary, data.joint_vocabulary)}"
+def learn_vocabularies(parts: Sequence[Part], data: DataConfig, cache: Path) -> Vocabularies:
+    languages = sorted({each.target for each in data.each_pair()})
+    tags = languages if len(languages) > 1 else []
+    folder = cache / f"vocabulary-{_fingerprint(parts, data.vocabulary, data.joint_vocabulary, tags, data.tokenized)}"
     if not folder.exists():
         log.info("Learning subwords")
-        sources, targets = zip(*_sample(parts), strict=True)
+        pairs = sample(((part, pair) for part in parts for pair in read_pairs([part.files])), VOCABULARY_SAMPLE)
+        sources, targets = zip(*(map(" ".join, part.words(*pair)) for part, pair in pairs), strict=True)
         texts = [sources + targets] if data.joint_vocabulary else [sources, targets]
-        protos = [Vocabulary.train(lines, data.vocabulary).proto for lines in texts]
+        protos = [Vocabulary.train(lines, data.vocabulary, tags, data.tokenized).proto for lines in texts]
         partial = _empty_twin(folder)
         (partial / "source.spm").write_bytes(protos[0])
         (partial / "target.spm").write_bytes(protos[-1])
@@ -92,6 +118,10 @@ class Side:
         self.pieces = np.memmap(folder / f"{name}.bin", np.uint16, "r").view(np.ndarray)
         self.starts = np.load(folder / f"{name}.npy", mmap_mode="r").view(np.ndarray)
         self.lengths = np.diff(self.starts).astype(np.int32)
+
+    def of(self, span: range) -> np.ndarray:
+        """All pieces of these sentences."""
+        return self.pieces[self.starts[span.start] : self.starts[span.stop]]
 
     def padded(self, pairs: np.ndarray) -> np.ndarray:
         lengths = self.lengths[pairs]
@@ -109,11 +139,16 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.source.lengths)
 
+    def span(self, parts: range) -> range:
+        """The places of the pairs that these of its files gave."""
+        sizes = [part["pairs"] for part in self.summary["parts"]]
+        return range(sum(sizes[: parts.start]), sum(sizes[: parts.stop]))
+
     def image_names(self) -> list[str]:
         return list(read_lines(self.folder / "images.txt"))
 
     @classmethod
-    def prepare(cls, parts: Sequence[Files], data: DataConfig, vocabularies: Vocabularies, cache: Path) -> "Corpus":
+    def prepare(cls, parts: Sequence[Part], data: DataConfig, vocabularies: Vocabularies, cache: Path) -> "Corpus":
         """Encodes the text, unless the cache has it for the same files and settings."""
         protos = [hashlib.sha256(vocabulary.proto).hexdigest() for vocabulary in vocabularies]
         settings = (protos, data.max_pieces, data.max_ratio, data.mask_words, data.mask_last)
@@ -129,61 +164,58 @@ class Corpus:
         return corpus
 
 
-def _encode(parts: Sequence[Files], data: DataConfig, vocabularies: Vocabularies, folder: Path) -> None:
+def _encode(parts: Sequence[Part], data: DataConfig, vocabularies: Vocabularies, folder: Path) -> None:
     end = array("H", [END]).tobytes()
     dropped: Counter[str] = Counter()
     source_sizes, target_sizes = array("q", [0]), array("q", [0])
-    source_words = target_words = 0
+    kept = [{"pairs": 0, "source_words": 0} for _ in parts]
     with (
         (folder / "source.bin").open("wb") as sources,
         (folder / "target.bin").open("wb") as targets,
         (folder / "images.txt").open("w", encoding="utf-8") as images,
     ):
-        for source_line, target_line, image in read_rows(parts):
-            source, target = source_line.split(), target_line.split()
-            if not source or not target:
-                dropped["with a blank side"] += 1
-                continue
-            if not 1 / data.max_ratio <= len(source) / len(target) <= data.max_ratio:
-                dropped["past data.max_ratio"] += 1
-                continue
-            source_ids = vocabularies.source.pack(mask_source(source, data))
-            target_ids = vocabularies.target.pack(target)
-            if max(len(source_ids), len(target_ids)) > data.max_pieces * len(end):
-                dropped["past data.max_pieces"] += 1
-                continue
-            source_sizes.append(sources.write(source_ids + end))
-            target_sizes.append(targets.write(target_ids + end))
-            images.write(image + "\n")
-            source_words += len(source)
-            target_words += len(target)
-    if not source_words:
-        raise UserError(f"{parts[0].source}: no training pair is left after cleaning. Dropped: {dict(dropped)}")
+        for part, counts in zip(parts, kept, strict=True):
+            for source_line, target_line, image in read_rows([part.files]):
+                source, target = part.words(source_line, target_line)
+                if not source or not target:
+                    dropped["with a blank side"] += 1
+                    continue
+                if not 1 / data.max_ratio <= part.length_ratio(source, target) <= data.max_ratio:
+                    dropped["past data.max_ratio"] += 1
+                    continue
+                source_ids = vocabularies.source.pack(mask_source(source, data))
+                target_ids = vocabularies.target.pack(target)
+                if max(len(source_ids), len(target_ids)) > data.max_pieces * len(end):
+                    dropped["past data.max_pieces"] += 1
+                    continue
+                source_sizes.append(sources.write(source_ids + end))
+                target_sizes.append(targets.write(target_ids + end))
+                images.write(image + "\n")
+                counts["pairs"] += 1
+                counts["source_words"] += len(source)
+    if len(source_sizes) == 1:
+        raise UserError(f"{parts[0].files.source}: no training pair is left after cleaning. Dropped: {dict(dropped)}")
     np.save(folder / "source.npy", np.cumsum(source_sizes) // len(end))
     np.save(folder / "target.npy", np.cumsum(target_sizes) // len(end))
-    summary = {"dropped": dropped, "source_words": source_words, "target_words": target_words}
-    (folder / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
+    (folder / "summary.json").write_text(json.dumps({"dropped": dropped, "parts": kept}), encoding="utf-8")
 
 
-def _sample(parts: Sequence[Files]) -> list[tuple[str, ...]]:
-    """A reservoir sample of the pairs, the same every time."""
+def sample(items: Iterable[Item], size: int) -> list[Item]:
+    """A reservoir sample, the same every time."""
     draw = random.Random(0)
-    kept: list[tuple[str, ...]] = []
-    for seen, row in enumerate(row[:2] for row in read_rows(parts) if row[0] and row[1]):
-        if seen < VOCABULARY_SAMPLE:
-            kept.append(row)
-        elif (place := int(draw.random() * (seen + 1))) < VOCABULARY_SAMPLE:
-            kept[place] = row
-    if not kept:
-        raise UserError(f"{parts[0].source} and {parts[0].target} hold no sentence pair")
+    kept: list[Item] = []
+    for seen, item in enumerate(items):
+        if seen < size:
+            kept.append(item)
+        elif (place := int(draw.random() * (seen + 1))) < size:
+            kept[place] = item
     return kept
 
 
-def _fingerprint(parts: Sequence[Files], *settings: object) -> str:
+def _fingerprint(parts: Sequence[Part], *settings: object) -> str:
     """Changes when a file is written to, without reading gigabytes at every start."""
-    paths = [path for part in parts for path in part if path]
-    files = [(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
-    return hashlib.sha256(json.dumps([FORMAT, files, settings]).encode()).hexdigest()[:16]
+    files = [stamp(path) for part in parts for path in part.files if path]
+    return digest([FORMAT, files, [part[1:] for part in parts], settings])
 
 
 def _empty_twin(folder: Path) -> Path:

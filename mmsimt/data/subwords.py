@@ -9,9 +9,16 @@ import sentencepiece
 
 from mmsimt_features.errors import UserError
 
-PAD, UNKNOWN, END = 0, 1, 2  # END also starts every target
+PAD, UNKNOWN, END = 0, 1, 2  # END also starts a target whose language has no tag
 MASK_WORD = "\U0010fffd"  # stands for a hidden source word; it is in no vocabulary, so it reads as UNKNOWN
 
+# Words of one piece each, which take the place of numbers and names that must come through unchanged.
+NUMBER_STAND_INS = tuple(chr(0x10FF00 + place) for place in range(4))
+NAME_STAND_INS = tuple(chr(0x10FF10 + place) for place in range(4))
+STAND_INS = NUMBER_STAND_INS + NAME_STAND_INS
+STOPS = (".", "!", "?", "。", "！", "？")
+
+_TAG = "\U0010fff8"  # with a language's code, the piece that starts a target in that language
 _WORD_END = "▁"
 _LITERAL_WORD_END = "\U0010fffc"  # a user's own "▁" travels as this private-use character
 _REMEMBERED_WORDS = 1_000_000
@@ -43,16 +50,18 @@ class Vocabulary:
         self.ends_word = np.array([piece.endswith(_WORD_END) for piece in pieces])
         self.texts = [piece.removesuffix(_WORD_END).replace(_LITERAL_WORD_END, _WORD_END) for piece in pieces]
         self.texts[: END + 1] = [""] * (END + 1)
-        self.stops = [END, *(id_ for id_, text in enumerate(self.texts) if text in (".", "!", "?"))]
+        self.tags = {piece[1:]: id_ for id_, piece in enumerate(pieces) if piece.startswith(_TAG)}
+        self.stops = [END, *(id_ for id_, text in enumerate(self.texts) if text in STOPS)]
         self._words = _EncodedWords(processor)
 
     def __len__(self) -> int:
         return len(self.texts)
 
     @classmethod
-    def train(cls, lines: Iterable[str], size: int) -> "Vocabulary":
-        """`size` is an upper bound: a small corpus gives fewer pieces."""
+    def train(cls, lines: Iterable[str], size: int, tags: Sequence[str] = (), tokenized: bool = False) -> "Vocabulary":
+        """`size` is an upper bound: a small corpus gives fewer pieces. Each language of `tags` gets a piece."""
         proto = io.BytesIO()
+        endings = [_WORD_END] if tokenized else [_WORD_END, ""]  # in raw text, punctuation may follow a stand-in
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=(line.replace(_WORD_END, _LITERAL_WORD_END) for line in lines),
@@ -63,6 +72,8 @@ class Vocabulary:
                 character_coverage=1.0,
                 normalization_rule_name="identity",
                 treat_whitespace_as_suffix=True,
+                control_symbols=[_TAG + language for language in tags],
+                user_defined_symbols=[word + ending for ending in endings for word in STAND_INS],
                 pad_id=PAD,
                 unk_id=UNKNOWN,
                 eos_id=END,

@@ -26,20 +26,19 @@ def beam_search(engine: "Engine", hypotheses: list[Hypothesis], width: int) -> N
         prediction = engine.predict(
             [each for beam, paths in zip(beams, live, strict=True) for each in beam[: len(paths)]]
         )
-        scores, pieces = (
-            top.tolist() for top in prediction.log_probs.topk(min(width, prediction.logits.shape[1] - END))
-        )
+        scores, pieces = (top.tolist() for top in prediction.top(width))
         moved, origins, places = [], [], []
         first = 0
         for sentence, beam in enumerate(beams):
             candidates = [
-                (total + score, place, [*path, piece])
-                for place, (total, path) in enumerate(live[sentence])
+                (total + score, place, piece)
+                for place, (total, _) in enumerate(live[sentence])
                 for score, piece in zip(scores[first + place], pieces[first + place], strict=True)
             ]
-            count, live[sentence] = len(live[sentence]), []
-            for total, place, path in sorted(candidates, reverse=True)[: width - len(finished[sentence])]:
+            paths, live[sentence] = [path for _, path in live[sentence]], []
+            for total, place, piece in sorted(candidates, reverse=True)[: width - len(finished[sentence])]:
                 successor = beam[len(live[sentence])]
+                path = [*paths[place], END if engine.would_loop(successor, paths[place], piece) else piece]
                 successor.pieces = path
                 if path[-1] == END or successor.capped:
                     finished[sentence].append((total / length, path[:-1] if path[-1] == END else path))
@@ -48,7 +47,7 @@ def beam_search(engine: "Engine", hypotheses: list[Hypothesis], width: int) -> N
                     moved.append(successor)
                     origins.append(beam[place].row)
                     places.append(first + place)
-            first += count
+            first += len(paths)
         if moved:
             engine.tower.copy(engine.tensor(origins), engine.tensor([each.row for each in moved]), length)
             engine.feed(moved, prediction.states[places])

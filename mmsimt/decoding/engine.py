@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,11 +11,11 @@ from torch import Tensor
 
 from mmsimt.data.subwords import END
 from mmsimt.decoding.beam import beam_search
+from mmsimt.decoding.loops import LONGEST_PHRASE, MOST_COPIES, MOST_DIGITS, copies_before, most_copies
 from mmsimt.decoding.model import Model
 from mmsimt.decoding.streams import Hypothesis, Source
 from mmsimt.models.cache import Cache, Window
-from mmsimt.models.layers import project
-from mmsimt.models.network import Memory
+from mmsimt.models.layers import Memory, project
 from mmsimt.policies import Policy, Prediction, Step
 from mmsimt.policies.rules import Consecutive
 
@@ -42,6 +43,12 @@ class Engine:
         self.device = model.network.device
         target = model.vocabularies.target
         self._ends_unit = target.ends_word.tolist() if model.card.unit == "word" else [True] * len(target)
+        _, self._start, pieces = model.output
+        self._writable = None if pieces is None else torch.from_numpy(pieces).to(self.device)
+        weight = self.network.target_embedding.weight.detach()
+        self._output_weight = weight if self._writable is None else weight[self._writable]
+        self._reranks = self.network.fusion.candidates and "action" in self.network.heads
+        self._stops = set(target.stops)
         self._slots, self.rows = Rows(), Rows()
         self._images, self._encoder, self._memory, self.tower, self._queries = (Cache() for _ in range(5))
 
@@ -78,7 +85,7 @@ class Engine:
     def feed(self, hypotheses: Sequence[Hypothesis], states: Tensor | None) -> None:
         """Gives the network each hypothesis's newest piece, with the state that wrote it."""
         lengths = [len(each.pieces) for each in hypotheses]
-        newest = [each.pieces[-1] if each.pieces else END for each in hypotheses]
+        newest = [each.pieces[-1] if each.pieces else self._start for each in hypotheses]
         rows, positions, pieces = self.tensor([[each.row for each in hypotheses], lengths, newest])
         window = Window(self.tower, rows, positions[:, None], max(lengths) + 1)
         self.tower.reserve(self.rows.count, window.length)
@@ -101,12 +108,25 @@ class Engine:
         else:
             memory = self._memory.read_all(slots, max(counts))
         states = self.network.join(memory, image, self._queries.read("query", rows, 1), visible[:, None])[:, 0]
-        logits = project(self.network.readout(states), self.network.target_embedding.weight)
+        logits = project(self.network.readout(states), self._output_weight)
         barred = logits[:, : END + 1].clone()  # padding, the unknown piece and END
         logits[:, :END] = -torch.inf
         logits[:, END].masked_fill_(ending == 0, -torch.inf)
         barred[:, END].masked_fill_(ending == 1, -torch.inf)
-        return Prediction(states, logits, barred)
+        prediction = Prediction(states, logits, barred, self._writable, len(self._ends_unit))
+        if self._reranks and any(each.source.regions is not None for each in hypotheses):
+            return self._rerank(hypotheses, prediction, image, behind)
+        return prediction
+
+    def _rerank(self, hypotheses: Sequence[Hypothesis], plain: Prediction, image: Memory, behind: int) -> Prediction:
+        network = self.network
+        scores, places = plain.scores.topk(min(network.fusion.candidates, plain.scores.shape[1]))
+        lag = self.tensor([each.read - behind - each.written for each in hypotheses])
+        writing = network.heads["action"](plain.states, scores[:, :2] - plain.normalizer_given(scores[:, :1]), lag)
+        pieces = places if self._writable is None else self._writable[places]
+        written = self._padded([each.pieces for each in hypotheses])
+        change, eagerness = network.fusion.rerank(scores, pieces, written, writing, image)
+        return replace(plain, scores=plain.scores.scatter_add_(1, places, change), writing=writing + eagerness)
 
     def tensor(self, integers: Sequence[object]) -> Tensor:
         return torch.from_numpy(np.array(integers, dtype=np.int64)).to(self.device)
@@ -119,9 +139,12 @@ class Engine:
         for _, members in itertools.groupby(hypotheses, lambda each: id(each.policy)):
             group = list(members)
             start, end = end, end + len(group)
-            writes, pieces, chosen_states = self._ask(group, shared[start:end])
+            own = shared[start:end]
+            writes, pieces, chosen_states = self._ask(group, own)
             places = []
             for place, (each, write, piece) in enumerate(zip(group, writes, pieces, strict=True)):
+                if write and piece != END:
+                    write, piece = self._guard(each, piece, own, place)
                 if not write:
                     each.read += 1
                 elif piece == END:
@@ -135,6 +158,28 @@ class Engine:
             states.append(chosen_states[places])
         if writers:
             self.feed(writers, torch.cat(states))
+
+    def _guard(self, hypothesis: Hypothesis, piece: int, own: Prediction, place: int) -> tuple[bool, int]:
+        """Whether to write, and what, so that the output neither loops nor is padded after its full stop."""
+        after_stop = bool(hypothesis.pieces) and hypothesis.pieces[-1] in self._stops
+        if after_stop and not hypothesis.has_read_all and own.wants_to_end[place]:
+            return False, piece
+        if not self.would_loop(hypothesis, hypothesis.pieces, piece):
+            return True, piece
+        if not hypothesis.has_read_all:
+            return False, piece
+        if after_stop or hypothesis.diverted:
+            return True, END
+        hypothesis.diverted = True
+        return True, int(own[place : place + 1].top(2)[1][0, -1])
+
+    def would_loop(self, hypothesis: Hypothesis, written: list[int], piece: int) -> bool:
+        if piece not in written[-LONGEST_PHRASE:]:
+            return False
+        text = self.model.vocabularies.target.texts[piece]
+        allowed = MOST_DIGITS if text.isdigit() else 1 if written[-1] == piece and piece in self._stops else MOST_COPIES
+        copies = copies_before(written, piece)
+        return copies >= allowed and copies >= most_copies(hypothesis.source.pieces[: hypothesis.visible])
 
     def _ask(self, group: list[Hypothesis], own: Prediction) -> tuple[list[bool], list[int], Tensor]:
         """Which streams write, and their pieces and states. A stream that has read everything has no choice."""
@@ -157,7 +202,7 @@ class Engine:
             notes=[each.notes for each in group],
             network=self.network,
             vocabularies=self.model.vocabularies,
-            length_ratio=self.model.card.length_ratio,
+            length_ratio=self.model.direction.length_ratio,
             predict_earlier=partial(self.predict, group),
             predict_closed=partial(self.predict, group, closed=True),
             source_pieces=partial(_read_pieces, group),
@@ -201,7 +246,7 @@ class Engine:
             if source.regions is not None:
                 regions[place, : counts[place]] = source.regions
         image = self.network.see(torch.from_numpy(regions).to(self.device), self.tensor(counts))
-        slots, length = self.tensor([source.slot for source in sources]), image["mask"].shape[1]
+        slots, length = self.tensor([source.slot for source in sources]), next(iter(image.values())).shape[1]
         self._images.reserve(self._slots.count, length)
         self._images.clear(slots)
         _store(self._images, slots, torch.arange(length, device=self.device)[None], image)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from mmsimt.decoding.segmenter import ends_sentence
 from mmsimt.decoding.stream import Stream
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import MAX_LINE_BYTES, clean, decode_lines
@@ -21,6 +20,7 @@ BLOCKS_AT_ONCE = 8  # some thousands of lines, and well under the limit on one
 COLOUR, PLAIN = "\x1b[36m", "\x1b[0m"
 
 _UP_TO_LAST_SPACE = re.compile(rb".*[ \t]", re.DOTALL)
+_UP_TO_LAST_CHARACTER = re.compile(rb".*(?:[ \t]|[\xe0-\xef][\x80-\xbf]{2})", re.DOTALL)  # of a script without spaces
 
 
 class Fragment(NamedTuple):
@@ -58,7 +58,9 @@ def read_blocks(descriptor: int) -> Iterator[bytes]:
     yield b"".join(gathered)
 
 
-def split_arrivals(blocks: Iterable[bytes], whole_lines: bool = False) -> Iterator[list[str] | Fragment]:
+def split_arrivals(
+    blocks: Iterable[bytes], whole_lines: bool = False, characters: bool = False
+) -> Iterator[list[str] | Fragment]:
     """Lines that are there in full come in lists, to be decoded together. The others come as fragments."""
     held, number, begun = b"", 1, False
 
@@ -74,12 +76,9 @@ def split_arrivals(blocks: Iterable[bytes], whole_lines: bool = False) -> Iterat
         if end := held.rfind(b"\n") + 1:
             yield (lines := decode(held[:end]))
             number, held = number + len(lines), held[end:]
-        if not whole_lines and (complete := _UP_TO_LAST_SPACE.match(held)):
-            words, held = "".join(decode(complete[0])).split(), held[complete.end() :]
-            # A sentence's last word must reach the model together with its end, as it does from a file.
-            if words and not held.strip() and ends_sentence(words[-1]):
-                held = words.pop().encode() + b" " + held
-            yield Fragment(" ".join(words), False)
+        if not whole_lines and (complete := (_UP_TO_LAST_CHARACTER if characters else _UP_TO_LAST_SPACE).match(held)):
+            yield Fragment("".join(decode(complete[0])), False)
+            held = held[complete.end() :]
             begun = True
         if len(held) > MAX_LINE_BYTES:
             decode(held)  # refuses it
@@ -90,9 +89,9 @@ def split_arrivals(blocks: Iterable[bytes], whole_lines: bool = False) -> Iterat
 
 
 @contextmanager
-def live_input(whole_lines: bool) -> Iterator[Iterator[list[str] | Fragment]]:
+def live_input(whole_lines: bool, characters: bool) -> Iterator[Iterator[list[str] | Fragment]]:
     with _word_by_word(sys.stdin.fileno()):
-        yield split_arrivals(read_blocks(sys.stdin.fileno()), whole_lines)
+        yield split_arrivals(read_blocks(sys.stdin.fileno()), whole_lines, characters)
 
 
 @contextmanager
@@ -133,13 +132,14 @@ class LivePrinter:
             words = self._stream.push(fragment.text, fragment.ends_line) if self._stream else []
         except UserError as error:
             raise UserError(f"{NAME}, line {line + 1}: {error}") from None
+        space = self._stream.separator if self._stream else ""
         if self._shared_screen:
             self._line += words
-            shown = " ".join(self._line) if fragment.ends_line else "".join(f"{word} " for word in words)
+            shown = space.join(self._line) if fragment.ends_line else "".join(word + space for word in words)
             sys.stdout.write(f"{COLOUR}{shown}{PLAIN}")
         elif words:
-            sys.stdout.write(self._separator + " ".join(words))
-            self._separator = " "
+            sys.stdout.write(self._separator + space.join(words))
+            self._separator = space
         if fragment.ends_line:
             sys.stdout.write("\n")
             self._stream, self._line, self._separator = None, [], ""

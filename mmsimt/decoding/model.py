@@ -1,41 +1,32 @@
 """A trained model: its network, its vocabularies and the card that describes it; and the folder that holds them."""
 
 import hashlib
-import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
+from torch import Tensor
 
-from mmsimt.config.folders import CARD, find_model, read_versioned
-from mmsimt.config.loading import validate
-from mmsimt.config.schema import Head, ModelConfig, Section, Unit
+from mmsimt.config.card import Card, Direction, read_card
+from mmsimt.config.folders import CARD, find_model
+from mmsimt.data.batching import Output
+from mmsimt.data.casing import Casing
 from mmsimt.data.corpus import Vocabularies
-from mmsimt.data.subwords import Vocabulary
-from mmsimt.models.gru import ConditionalGru
-from mmsimt.models.heads import add_head
+from mmsimt.data.language import Language
+from mmsimt.data.subwords import END, Vocabulary
+from mmsimt.models.build import build_network, rename_first_format, weight_shapes
 from mmsimt.models.network import Network
-from mmsimt.models.transformer import Transformer
 from mmsimt_features.errors import UserError
-from mmsimt_features.files import replacing, write_text
-from mmsimt_features.store import DetectorRecord
+from mmsimt_features.files import digest, replacing, write_text
+from mmsimt_features.record import DetectorRecord
 
-FORMAT = 1
+WEIGHTS = "weights.safetensors"
+LANGUAGES = "languages.json"
 
-
-class Card(Section):
-    format: int = FORMAT
-    source: str
-    target: str
-    tokenized: bool
-    unit: Unit
-    model: ModelConfig
-    heads: tuple[Head, ...] = ()
-    policy: str
-    length_ratio: float  # source units per target piece in the training text
-    detector: DetectorRecord | None = None
+_Languages = TypeAdapter(dict[str, Language])
 
 
 @dataclass
@@ -43,66 +34,111 @@ class Model:
     card: Card
     vocabularies: Vocabularies
     network: Network
-    casing: dict[str, str] = field(default_factory=dict)  # lower-case token -> its usual form
+    languages: dict[str, Language]
+    pair: str | None = None  # the one that it translates now
 
     @classmethod
-    def create(cls, card: Card, vocabularies: Vocabularies) -> "Model":
+    def create(cls, card: Card, vocabularies: Vocabularies, languages: dict[str, Language]) -> "Model":
         """With random weights."""
-        kind = Transformer if card.model.architecture == "transformer" else ConditionalGru
-        sizes = len(vocabularies.source), len(vocabularies.target)
-        joint = vocabularies.source.proto == vocabularies.target.proto
-        network = kind(card.model, sizes, joint, card.detector.width if card.detector else 0)
-        for head in card.heads:
-            add_head(network, head)
-        return cls(card, vocabularies, network)
+        return cls(card, vocabularies, build_network(card, vocabularies), languages)
 
     @classmethod
     def load(cls, name: str | Path) -> "Model":
         """`name` is a model folder, a run folder or a shipped name. Nothing in it is run as code."""
-        folder = find_model(name)
-        card = validate(Card, read_versioned(folder / CARD, FORMAT), str(folder / CARD))
+        folder, pair = find_model(name)
+        card = read_card(folder)
         try:
             path = folder / "source.spm"
             source = Vocabulary(path.read_bytes())
             path = folder / "target.spm"
             target = source if path.read_bytes() == source.proto else Vocabulary(path.read_bytes())
-            model = cls.create(card, Vocabularies(source, target))
-            path = folder / "casing.json"
-            model.casing = dict(json.loads(path.read_bytes()))
-            path = folder / "weights.safetensors"
-            model.network.load_state_dict(safetensors.torch.load_file(path))
+            vocabularies = Vocabularies(source, target)
+            path = folder / ("casing.json" if card.format == 1 else LANGUAGES)
+            languages = _read_languages(path, card, len(target))
+            path = folder / WEIGHTS
+            weights = rename_first_format(safetensors.torch.load_file(path))
+            _check_shapes(weights, weight_shapes(card, vocabularies))
         except (OSError, RuntimeError, ValueError, TypeError, safetensors.SafetensorError) as error:
             raise UserError(f"{path} is missing, damaged or from another model ({str(error)[:200]})") from error
+        model = cls.create(card, vocabularies, languages)
+        model.network.load_state_dict(weights)
         model.network.eval()
-        return model
+        return replace(model, pair=pair)
 
     def save(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         """The card goes last, so a folder that has one is whole."""
         weights = {name: tensor.to("cpu", dtype) for name, tensor in self.network.state_dict().items()}
-        contents: dict[str, Any] = {
+        contents = {
             "source.spm": self.vocabularies.source.proto,
             "target.spm": self.vocabularies.target.proto,
-            "casing.json": json.dumps(self.casing, ensure_ascii=False, separators=(",", ":")).encode(),
-            "weights.safetensors": safetensors.torch.save(weights),
+            LANGUAGES: _Languages.dump_json(self.languages, exclude_defaults=True),
+            WEIGHTS: safetensors.torch.save(weights),
         }
         for name, content in contents.items():
             with replacing(folder / name) as partial:
                 partial.write_bytes(content)
-        card = self.card.model_copy(update={"heads": tuple(self.network.heads)})
-        write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
+        write_text(folder / CARD, self.card.to_json(tuple(self.network.heads)))
+
+    def for_pair(self, pair: str | None) -> "Model":
+        """The same network, set to one of its pairs. None will do where there is no choice left."""
+        if pair and self.pair not in (None, pair):
+            raise UserError(f"This model translates {self.pair}, not {pair}")
+        return replace(self, pair=self.card.direction(pair or self.pair).pair)
+
+    @property
+    def direction(self) -> Direction:
+        return self.card.direction(self.pair)
+
+    @property
+    def source_language(self) -> Language:
+        return self.languages[self.direction.source]
+
+    @property
+    def target_language(self) -> Language:
+        return self.languages[self.direction.target]
+
+    @property
+    def output(self) -> Output:
+        direction, pieces = self.direction, self.target_language.pieces
+        start = self.vocabularies.target.tags.get(direction.target, END)
+        return Output(direction.pair, start, None if pieces is None else np.array(pieces))
 
     def digest(self) -> str:
         """Identifies the weights, as float16 so that an exported model keeps its original's."""
-        digest = hashlib.sha256()
-        for _, tensor in sorted(self.network.state_dict().items()):
-            digest.update(tensor.to("cpu", torch.float16).numpy().tobytes())
-        return digest.hexdigest()[:12]
+        weights = hashlib.sha256()
+        # The order is that of format 1's names, by which stored results know their model.
+        for _, tensor in sorted(self.network.state_dict().items(), key=lambda item: item[0].removeprefix("fusion.")):
+            weights.update(tensor.to("cpu", torch.float16).numpy().tobytes())
+        return weights.hexdigest()[:12]
+
+    def description_digest(self) -> str:
+        """Identifies all else that its translations depend on."""
+        protos = [hashlib.sha256(vocabulary.proto).hexdigest() for vocabulary in self.vocabularies]
+        return digest([self.card.model_dump(mode="json"), protos, _Languages.dump_python(self.languages, mode="json")])
 
     def check_detector(self, detector: DetectorRecord, path: Path) -> None:
-        """Precision may differ: it follows the machine that extracts, and only rounds the same features."""
         own = self.card.detector
-        if own is None:
-            return
-        theirs, ours = (replace(each, settings=each.settings | {"precision": None}) for each in (detector, own))
-        if theirs != ours:
+        if own is not None and own.without_precision() != detector.without_precision():
             raise UserError(f"{path} has features of {detector}, but the model was trained on those of {own}")
+
+
+def _read_languages(path: Path, card: Card, pieces: int) -> dict[str, Language]:
+    if card.format == 1:
+        (pair,), usual = card.pairs, TypeAdapter(dict[str, str]).validate_json(path.read_bytes())
+        return {pair.source: Language(), pair.target: Language(casing=Casing(usual=usual))}
+    languages = _Languages.validate_json(path.read_bytes())
+    for code in (code for pair in card.pairs for code in (pair.source, pair.target)):
+        if code not in languages:
+            raise ValueError(f"it lacks the language {code}")
+        own = languages[code].pieces
+        if own is not None and (own[: END + 1] != (*range(END + 1),) or [*own] != sorted({*own}) or own[-1] >= pieces):
+            raise ValueError(f"the pieces of {code} do not fit the vocabulary")
+    return languages
+
+
+def _check_shapes(weights: dict[str, Tensor], wanted: dict[str, torch.Size]) -> None:
+    for name in wanted | weights:
+        needed, found = wanted.get(name), weights[name].shape if name in weights else None
+        if needed != found:
+            shapes = ["missing" if shape is None else list(shape) for shape in (found, needed)]
+            raise ValueError(f"{name} is {shapes[0]} here, and {shapes[1]} by {CARD}")

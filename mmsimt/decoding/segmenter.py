@@ -6,6 +6,7 @@ import torch
 
 from mmsimt.data.moses import unescape
 from mmsimt.data.subwords import Vocabulary
+from mmsimt.decoding.boundaries import ends_sentence
 from mmsimt.decoding.model import Model
 from mmsimt.models.segmenter import REACH
 from mmsimt_features.errors import UserError
@@ -14,13 +15,7 @@ DOUBT = (0.05, 0.95)  # between these probabilities of a boundary, a word waits 
 MAX_CHARACTERS = 400  # a sentence is cut here at the latest, which bounds the time and memory of a word
 FULL_STOP = "."
 
-_LAST_WORD = re.compile(r"[.!?…][\"”’')\]]*$")
-_ABBREVIATION = re.compile(r"([^\W\d]\.)+|(mrs?|ms|dr|st|vs)\.", re.IGNORECASE)
 _CORE = re.compile(r"\w(.*\w)?")
-
-
-def ends_sentence(word: str) -> bool:
-    return bool(_LAST_WORD.search(word)) and not _ABBREVIATION.fullmatch(word)
 
 
 def as_spoken(words: list[str]) -> list[str]:
@@ -58,8 +53,14 @@ class Segmenter:
         self._hidden: torch.Tensor | None = None  # the tagger's state, from the start of the sentence
         self._characters = 0  # passed on in this sentence
 
-    def add(self, word: str) -> list[tuple[str, bool]]:
-        if ends_sentence(word):
+    def __copy__(self) -> "Segmenter":
+        twin = Segmenter(self._model)
+        twin._held, twin._held_pieces = [*map(list, self._held)], [*self._held_pieces]
+        twin._hidden, twin._characters = self._hidden, self._characters
+        return twin
+
+    def add(self, word: str, final: bool = False) -> list[tuple[str, bool]]:
+        if ends_sentence(word, self._model.direction.source):
             return self.finish(word)
         if spoken := as_spoken([word]):
             self._held.append([word])

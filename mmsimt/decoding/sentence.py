@@ -1,23 +1,33 @@
 """Between the user's words and the engine's pieces."""
 
+import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mmsimt.data.moses import Detokenizer, tokenize_word
+from mmsimt.data.moses import Detokenizer
+from mmsimt.data.words import SPACE, join_target
+from mmsimt.decoding.boundaries import is_abbreviation
 from mmsimt.decoding.model import Model
-from mmsimt.decoding.streams import Hypothesis, Source
+from mmsimt.decoding.streams import LEAST_GROWTH, Hypothesis, Source
+from mmsimt.decoding.verbatim import Restorer, Verbatim
 from mmsimt.policies import Policy
 from mmsimt_features.errors import UserError
 
 MAX_WORD_CHARACTERS = 1000
+
+_FINAL_STOP = re.compile(r"(.*?)([.!?]+)")
 
 
 @dataclass(frozen=True)
 class Translation:
     """`delays[t]` is the number of source words read when target word t was complete.
 
-    In a model whose unit is the piece, `delays` and `source_length` count pieces on both sides.
+    In a model whose unit is the piece, `delays` and `source_length` count pieces on both sides. In a script without
+    spaces, a character counts as a word.
     """
 
     text: str
@@ -26,29 +36,67 @@ class Translation:
     runners_up: tuple[str, ...] = ()  # the rest of a beam, the best first, in the form of the training text
 
 
+class Word(NamedTuple):
+    text: str
+    arrival: int  # how many of the user's words had come when it could go to the translator
+
+
+def check_words(words: Sequence[str]) -> None:
+    if any(len(word) > MAX_WORD_CHARACTERS for word in words):
+        raise UserError(f"a word is longer than the limit of {MAX_WORD_CHARACTERS:,} characters")
+
+
+class Cutter(Protocol):
+    """Both methods return the words that can go to the translator, each with whether it ends its sentence."""
+
+    def add(self, word: str, final: bool = False) -> list[tuple[str, bool]]: ...
+
+    def finish(self) -> list[tuple[str, bool]]: ...
+
+
+def cut_sentences(words: Sequence[str], final: bool, cutter: Cutter, read: int = 0) -> list[list[Word]]:
+    """The sentences that these words complete, and then the start of the next. Any of them may be empty."""
+    passed = []
+    for place, word in enumerate(words, 1):
+        passed += [(*each, read + place) for each in cutter.add(word, final and place == len(words))]
+    if final:
+        passed += [(*each, read + len(words)) for each in cutter.finish()]
+    sentences: list[list[Word]] = [[]]
+    for text, last, arrival in passed:
+        sentences[-1].append(Word(text, arrival))
+        if last:
+            sentences.append([])
+    return [*sentences, []] if final else sentences
+
+
 class Reader:
-    """Turns the user's words into the units of a source."""
+    """Turns the user's words into the units of one sentence."""
 
     def __init__(self, model: Model, tokenized: bool, regions: np.ndarray | None) -> None:
         self.model = model
         self.raw = model.card.tokenized and not tokenized
-        self.source = Source(regions)
-        self.words = 0
-        self.word_of_unit: list[int] = []  # counted from 1
+        self.source = Source(regions, growth=max(LEAST_GROWTH, math.ceil(1.5 / model.direction.length_ratio)))
+        self.verbatim = Verbatim(model, self.raw)
+        self.arrivals: list[int] = []  # of each unit
 
-    def add(self, words: list[str], final: bool) -> None:
-        units, owners = [], []
-        for number, word in enumerate(words, self.words + 1):
-            if len(word) > MAX_WORD_CHARACTERS:
-                raise UserError(f"a word is longer than the limit of {MAX_WORD_CHARACTERS:,} characters")
-            for token in tokenize_word(word, self.model.card.source) if self.raw else (word,):
-                pieces = self.model.vocabularies.source.encode((token,))
-                new = [pieces] if self.model.card.unit == "word" else [[piece] for piece in pieces]
+    def add(self, words: Sequence[Word], final: bool) -> None:
+        """Takes all of the words or, past a limit, none."""
+        model, kept = self.model, len(self.verbatim.kept)
+        units, arrivals = [], []
+        for place, (text, arrival) in enumerate(words, 1):
+            inner_stop = text[-1] == "." and not (final and place == len(words))
+            abbreviation = inner_stop and is_abbreviation(text, model.direction.source)
+            for token in self.verbatim.tokens(text, abbreviation, arrival):
+                pieces = model.vocabularies.source.encode((token,))
+                new = [pieces] if model.card.unit == "word" else [[piece] for piece in pieces]
                 units += new
-                owners += [number] * len(new)
-        self.source.extend(units, final)
-        self.words += len(words)
-        self.word_of_unit += owners
+                arrivals += [arrival] * len(new)
+        try:
+            self.source.extend(units, final)
+        except UserError:
+            del self.verbatim.kept[kept:]
+            raise
+        self.arrivals += arrivals
 
 
 class Writer:
@@ -60,7 +108,8 @@ class Writer:
         self.hypothesis = Hypothesis(reader.source, policy)
         self.words: list[str] = []
         self.delays: list[int] = []  # in the user's words
-        self._detokenizer = Detokenizer(model.card.target, model.casing) if reader.raw else None
+        self._detokenizer = Detokenizer(model.direction.target, model.target_language.casing) if reader.raw else None
+        self._restorer = Restorer(reader.verbatim)
         self._token = ""
         self._seen = 0
 
@@ -71,26 +120,49 @@ class Writer:
         for piece, read in zip(hypothesis.pieces[self._seen :], hypothesis.delays[self._seen :], strict=True):
             self._token += vocabulary.texts[piece]
             if vocabulary.ends_word[piece]:
-                self._end_token(self.reader.word_of_unit[read - 1])
+                self._end_token(read)
         self._seen = len(hypothesis.pieces)
-        if hypothesis.done:
-            self._end_token(self.reader.words)
-            self._emit(self._detokenizer.flush() if self._detokenizer else [], self.reader.words)
+        if hypothesis.done and (whole := len(self.reader.arrivals)):
+            self._end_token(whole)
+            self._emit(self._detokenizer.flush() if self._detokenizer else [], whole)
+            self._keep(self._restorer.take_missing(), whole)
         return self.words[before:]
 
-    def translation(self) -> Translation:
-        self.release()
-        model, text = self.reader.model, " ".join(self.words)
-        runners_up = tuple(map(model.vocabularies.target.decode, self.hypothesis.runners_up))
-        if model.card.unit == "piece":
-            return Translation(text, list(self.hypothesis.delays), len(self.reader.word_of_unit), runners_up)
-        return Translation(text, list(self.delays), self.reader.words, runners_up)
-
-    def _end_token(self, delay: int) -> None:
+    def _end_token(self, read: int) -> None:
         token, self._token = self._token, ""
         if token:
-            self._emit(self._detokenizer.add(token) if self._detokenizer else [token], delay)
+            self._emit(self._detokenizer.add(token) if self._detokenizer else [token], read)
 
-    def _emit(self, words: list[str], delay: int) -> None:
+    def _emit(self, words: list[str], read: int) -> None:
+        """A number or name that the network left out goes before the sentence's full stop."""
+        for word in words:
+            word = self._restorer.restore(word, self.reader.arrivals[read - 1])
+            complete = self.reader.source.final and read == len(self.reader.arrivals)
+            if complete and (end := _FINAL_STOP.fullmatch(word)) and (missing := self._restorer.take_missing()):
+                self._keep([end[1], *missing[:-1], missing[-1] + end[2]] if end[1] else [*missing, word], read)
+            else:
+                self._keep([word], read)
+
+    def _keep(self, words: list[str], read: int) -> None:
+        if self.reader.model.target_language.characters:
+            words = [part for word in words for part in re.findall(" ?[^ ]", word.replace(SPACE, " "))]
+        words = [word for word in words if word]
         self.words += words
-        self.delays += [delay] * len(words)
+        self.delays += [self.reader.arrivals[read - 1]] * len(words)
+
+
+def translation(writers: Sequence[Writer]) -> Translation:
+    """Of a line, from the finished writers of its sentences."""
+    model = writers[0].reader.model
+    characters, vocabulary = model.target_language.characters, model.vocabularies.target
+    text = join_target([word for writer in writers for word in writer.release()], characters)
+    beams = zip(*(writer.hypothesis.runners_up for writer in writers), strict=False)
+    runners_up = tuple(join_target(" ".join(map(vocabulary.decode, each)).split(), characters) for each in beams)
+    if model.card.unit == "word":
+        delays = [delay for writer in writers for delay in writer.delays]
+        return Translation(text, delays, writers[-1].reader.arrivals[-1], runners_up)
+    delays, before = [], 0
+    for writer in writers:
+        delays += [before + delay for delay in writer.hypothesis.delays]
+        before += len(writer.reader.arrivals)
+    return Translation(text, delays, before, runners_up)

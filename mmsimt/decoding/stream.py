@@ -1,46 +1,55 @@
 """Live translation: words go in one at a time, and finished words come out."""
 
+import copy
 import itertools
 from collections import deque
-from dataclasses import dataclass, field
 
 import numpy as np
 
+from mmsimt.data.words import source_words
+from mmsimt.decoding.boundaries import Boundaries
 from mmsimt.decoding.engine import Engine
+from mmsimt.decoding.familiarity import Familiarity
 from mmsimt.decoding.segmenter import Segmenter
-from mmsimt.decoding.sentence import MAX_WORD_CHARACTERS, Reader, Writer
+from mmsimt.decoding.sentence import Reader, Word, Writer, check_words, cut_sentences
 from mmsimt.decoding.streams import Hypothesis
 from mmsimt.policies import Policy
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import clean
 
 SENTENCES_AT_ONCE = 128  # of one long push
+KEPT_DELAYS = 2000
 SEGMENT_HINT = "End each sentence, or turn on segment to have the ends found"
-
-
-@dataclass
-class _Sentence:
-    writer: Writer
-    arrivals: list[int] = field(default_factory=list)  # the stream's word count when each word reached the translator
 
 
 class Stream:
     """Words are never taken back. After a final push, the next one starts afresh.
 
-    `read` counts the source words since then. `delays` has an entry for each target word of the sentences that the
-    last push worked on, so it ends with those of the words that this push returned, and does not grow without end.
+    `read` counts the source words since then, and `delays` gives that count for the target words: for all of the last
+    push's, and for at least the last KEPT_DELAYS. `separator` goes between two target words.
 
     `push` is `feed`, the engine's steps and `collect`. A server calls them apart, to step many streams together.
     """
 
     def __init__(
-        self, engine: Engine, policy: Policy, regions: np.ndarray | None, tokenized: bool, segment: bool = False
+        self,
+        engine: Engine,
+        policy: Policy,
+        regions: np.ndarray | None,
+        tokenized: bool,
+        segment: bool = False,
+        familiarity: Familiarity | None = None,
     ) -> None:
         self.engine, self.policy, self.regions, self.tokenized = engine, policy, regions, tokenized
+        model = engine.model
         self.read = 0
         self.delays: list[int] = []
-        self._segmenter = Segmenter(engine.model) if segment else None
-        self._sentences: deque[_Sentence] = deque()  # those that are not yet fully collected
+        self.separator = "" if model.target_language.characters else " "
+        self._characters = model.source_language.characters
+        self._boundaries = Segmenter(model) if segment else Boundaries(model.direction.source, self._characters)
+        self._writers: deque[Writer] = deque()  # of the sentences that are not yet fully collected
+        self._familiarity = familiarity
+        self._unchecked: list[str] = []
         self._ended = False
 
     def push(self, text: str, final: bool = False) -> list[str]:
@@ -54,31 +63,29 @@ class Stream:
                 return words
 
     def feed(self, text: str, final: bool = False) -> None:
-        """Takes source words without translating them."""
-        words = clean(text).split()
-        if any(len(word) > MAX_WORD_CHARACTERS for word in words):
-            raise UserError(f"a word is longer than the limit of {MAX_WORD_CHARACTERS:,} characters")
+        """Takes source words without translating them: all of them or, past a limit, none."""
+        words = source_words(clean(text), self._characters)
+        check_words(words)
+        read, boundaries = 0 if self._ended else self.read, copy.copy(self._boundaries)
+        *whole, rest = cut_sentences(words, final, boundaries, read)
+        try:
+            self._add(whole, rest)
+        except UserError as error:
+            raise UserError(f"{error}. {SEGMENT_HINT}") from None
         if self._ended:
-            self.read, self._ended = 0, False
-        unfinished = len(self._sentences[0].writer.words) if self._sentences else 0
-        self.delays = self.delays[len(self.delays) - unfinished :]
-        if self._segmenter is None:
-            try:
-                self._add(words, final, list(range(self.read + 1, self.read + len(words) + 1)))
-            except UserError as error:
-                raise UserError(f"{error}. {SEGMENT_HINT}") from None
-            self.read += len(words)
-        else:
-            for word in words:
-                self.read += 1
-                self._add_segmented(self._segmenter.add(word))
-            if final:
-                self._add_segmented(self._segmenter.finish())
-        self._ended = final
+            self.delays = []
+        elif len(self.delays) > 2 * KEPT_DELAYS:
+            self.delays = self.delays[-KEPT_DELAYS:]
+        self.read, self._boundaries, self._ended = read + len(words), boundaries, final
+        if self._familiarity:
+            self._unchecked += words
+            if whole:
+                self._familiarity.check([" ".join(self._unchecked)])
+                self._unchecked = []
 
     def hypotheses(self, count: int | None = None) -> list[Hypothesis]:
         """What the engine should advance: the oldest sentences that are unfinished."""
-        return [sentence.writer.hypothesis for sentence in itertools.islice(self._sentences, count)]
+        return [writer.hypothesis for writer in itertools.islice(self._writers, count)]
 
     @property
     def busy(self) -> bool:
@@ -88,29 +95,31 @@ class Stream:
     def collect(self) -> list[str]:
         """The words that the engine has finished since the last call."""
         words: list[str] = []
-        while self._sentences:
-            writer, arrivals = self._sentences[0].writer, self._sentences[0].arrivals
+        while self._writers:
+            writer = self._writers[0]
             released = writer.release()
-            self.delays += [arrivals[delay - 1] for delay in writer.delays[len(writer.delays) - len(released) :]]
+            self.delays += writer.delays[len(writer.delays) - len(released) :]
             words += released
             if not writer.hypothesis.done:
                 break
-            self.engine.release([writer.hypothesis])
-            self._sentences.popleft()
+            self.engine.release([self._writers.popleft().hypothesis])
         return words
 
     def close(self) -> None:
         """Drops what is unfinished, and frees its share of an engine that other streams go on using."""
         self.engine.release(self.hypotheses())
-        self._sentences.clear()
+        self._writers.clear()
 
-    def _add_segmented(self, words: list[tuple[str, bool]]) -> None:
-        for word, last in words:
-            self._add([word], last, [self.read])
-
-    def _add(self, words: list[str], final: bool, arrivals: list[int]) -> None:
-        if not self._sentences or self._sentences[-1].writer.reader.source.final:
-            reader = Reader(self.engine.model, self.tokenized, self.regions)
-            self._sentences.append(_Sentence(Writer(reader, self.policy)))
-        self._sentences[-1].writer.reader.add(words, final)
-        self._sentences[-1].arrivals += arrivals
+    def _add(self, whole: list[list[Word]], rest: list[Word]) -> None:
+        """The open sentence is changed last, when nothing else can fail."""
+        parts = [*((words, True) for words in whole), (rest, False)]
+        is_open = self._writers and not self._writers[-1].reader.source.final
+        going_on = parts.pop(0) if is_open else None
+        new = []
+        for words, final in parts:
+            if words:
+                new.append(Writer(Reader(self.engine.model, self.tokenized, self.regions), self.policy))
+                new[-1].reader.add(words, final)
+        if going_on:
+            self._writers[-1].reader.add(*going_on)
+        self._writers += new

@@ -10,6 +10,8 @@ from mmsimt.data.subwords import END
 from mmsimt.policies import Policy
 from mmsimt_features.errors import UserError
 
+LEAST_GROWTH = 3
+
 
 @dataclass(eq=False)
 class Source:
@@ -21,6 +23,7 @@ class Source:
     final: bool = False
     slot: int | None = None  # its row of the engine's caches
     encoded: int = 0
+    growth: int = LEAST_GROWTH  # the most target pieces for each of its own
 
     def extend(self, units: list[list[int]], final: bool = False) -> None:
         if len(self.pieces) + sum(map(len, units)) > MAX_PIECES:
@@ -45,6 +48,7 @@ class Hypothesis:
     read: int = 1  # past the units that have arrived while it waits for more
     written: int = 0  # complete target units
     done: bool = False
+    diverted: bool = False  # from a loop, once
     notes: dict[str, Any] = field(default_factory=dict)
     runners_up: list[list[int]] = field(default_factory=list)  # the rest of a finished beam, the best first
     row: int | None = None  # of the engine's target cache
@@ -59,8 +63,8 @@ class Hypothesis:
 
     @property
     def capped(self) -> bool:
-        """Whether the output is as long as the source read so far allows. This stops a loop from running away."""
-        return len(self.pieces) >= min(3 * self.visible + 10, 2 * MAX_PIECES)
+        """Whether the output is as long as the source read so far allows."""
+        return len(self.pieces) >= min(self.source.growth * self.visible + 10, 2 * MAX_PIECES)
 
     def catch_up(self) -> bool:
         """Makes the reads that need no decision. True if there is a step to take now."""

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mmsimt.data.words import source_words
+from mmsimt.decoding.boundaries import Boundaries
 from mmsimt.decoding.engine import Engine
+from mmsimt.decoding.familiarity import Familiarity
 from mmsimt.decoding.model import Model
-from mmsimt.decoding.sentence import Reader, Translation, Writer
+from mmsimt.decoding.sentence import Reader, Translation, Writer, check_words, cut_sentences, translation
 from mmsimt.decoding.stream import Stream
 from mmsimt.policies import Policy, parse_policy
 from mmsimt.policies.rules import Consecutive
@@ -28,15 +31,17 @@ PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that me
 
 
 class Translator:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, notice: bool = False) -> None:
+        """With `notice`, it logs a warning, once, if much of its input is unknown to the model."""
         self.model = model
+        self._familiarity = Familiarity(model) if notice else None
 
     @classmethod
-    def load(cls, model: str | Path, device: str | None = None) -> "Translator":
-        """`model` is a shipped name, a model folder or a run folder."""
-        loaded = Model.load(model)
+    def load(cls, model: str | Path, device: str | None = None, pair: str | None = None) -> "Translator":
+        """`model` is a shipped name, a model folder or a run folder. `pair` chooses, if it has several."""
+        loaded = Model.load(model).for_pair(pair)
         loaded.network.to(choose_device(device))
-        return cls(loaded)
+        return cls(loaded, notice=True)
 
     def translate(
         self,
@@ -62,41 +67,53 @@ class Translator:
         if isinstance(lines, str):
             raise UserError("Give a list of sentences, not one string")
         chosen = [self.policy(policy) for policy in policies]
-        readers = [self.read(line, tokenized, number) for number, line in enumerate(lines, first_line)]
-        if images is not None and len(images) != len(readers):
-            raise UserError(f"There are {len(readers):,} sentences but {len(images):,} images")
+        lines = list(lines)
+        read = [self.read(line, tokenized, number) for number, line in enumerate(lines, first_line)]
+        if images is not None and len(images) != len(lines):
+            raise UserError(f"There are {len(lines):,} sentences but {len(images):,} images")
+        if self._familiarity:
+            self._familiarity.check(lines)
         engine = Engine(self.model)
-        results: dict[int, list[Translation]] = {}
+        results = {place: [Translation("", [], 0)] * len(chosen) for place in range(len(lines))}
+        finished: dict[int, list[list[Writer]]] = {}  # [line][sentence][policy], until the line is whole
         rows = sum(2 * policy.beam if isinstance(policy, Consecutive) else 1 for policy in chosen)  # for one sentence
-        for places in _batches(readers, max(1, 4 * batch_size // max(4, rows))):
-            for place in places:
-                if readers[place].words:
-                    readers[place].source.regions = self.regions(None if images is None else images[place])
-            writers = [[Writer(readers[place], policy) for policy in chosen] for place in places]
-            hypotheses = [writer.hypothesis for own in writers for writer in own]
+        for batch in _batches(read, max(1, 4 * batch_size // max(4, rows))):
+            places = dict.fromkeys(place for place, _ in batch)
+            regions = {place: self.regions(None if images is None else images[place]) for place in places}
+            hypotheses = []
+            for place, reader in batch:
+                reader.source.regions = regions[place]
+                writers = [Writer(reader, policy) for policy in chosen]
+                finished.setdefault(place, []).append(writers)
+                hypotheses += [writer.hypothesis for writer in writers]
             engine.advance(hypotheses)
             engine.release(hypotheses)
-            for place, own in zip(places, writers, strict=True):
-                results[place] = [writer.translation() for writer in own]
-                readers[place].source.regions = None
-        return [[results[place][column] for place in range(len(readers))] for column in range(len(chosen))]
+            for _, reader in batch:
+                reader.source.regions = None
+            for place in places:
+                if len(finished[place]) == len(read[place]):
+                    results[place] = [translation(own) for own in zip(*finished.pop(place), strict=True)]
+        return [[own[column] for own in results.values()] for column in range(len(chosen))]
 
     def stream(
         self, policy: str | Policy | None = None, image: Image = None, tokenized: bool = False, segment: bool = False
     ) -> Stream:
         """With `segment`, the stream finds the ends of sentences itself."""
-        return Stream(Engine(self.model), self.policy(policy), self.regions(image), tokenized, segment)
+        chosen, regions = self.policy(policy), self.regions(image)
+        return Stream(Engine(self.model), chosen, regions, tokenized, segment, self._familiarity)
 
     def policy(self, policy: str | Policy | None) -> Policy:
         """The policy for a spec, or the model's default, once it is clear that this model can follow it."""
         if policy is None:
-            policy = parse_policy(self.model.card.policy, trusted=False)  # a model file must not make us import code
+            policy = parse_policy(
+                self.model.direction.policy, trusted=False
+            )  # a model file must not make us import code
         elif isinstance(policy, str):
             policy = parse_policy(policy)
         if policy.needs_head and policy.needs_head not in self.model.network.heads:
             raise UserError(
                 f"This model has not been trained for the {type(policy).__name__} policy: it has no "
-                f"{policy.needs_head} head. Its default policy is {self.model.card.policy}."
+                f"{policy.needs_head} head. Its default policy is {self.model.direction.policy}."
             )
         return policy
 
@@ -131,21 +148,29 @@ class Translator:
             raise UserError("This model was trained on text alone, and cannot use an image")
         return load_recorded(self.model.card.detector, str(self.model.network.device))
 
-    def read(self, line: str, tokenized: bool, number: int = 1) -> Reader:
-        reader = Reader(self.model, tokenized, None)
+    def read(self, line: str, tokenized: bool, number: int = 1) -> list[Reader]:
+        """One for each sentence of the line."""
+        characters = self.model.source_language.characters
+        words, readers = source_words(clean(line), characters), []
         try:
-            reader.add(clean(line).split(), final=True)
+            check_words(words)
+            for sentence in filter(
+                None, cut_sentences(words, True, Boundaries(self.model.direction.source, characters))
+            ):
+                readers.append(Reader(self.model, tokenized, None))
+                readers[-1].add(sentence, final=True)
         except UserError as error:
             raise UserError(f"line {number}: {error}") from None
-        return reader
+        return readers
 
 
-def _batches(readers: list[Reader], size: int) -> Iterator[list[int]]:
-    """Places of sentences of similar length, the longest first so that the caches are allocated once."""
-    places = sorted(range(len(readers)), key=lambda place: -len(readers[place].source.pieces))
+def _batches(lines: list[list[Reader]], size: int) -> Iterator[list[tuple[int, Reader]]]:
+    """Sentences with the places of their lines. The longest come first, so that the caches are allocated once."""
+    longest = [max((len(reader.source.pieces) for reader in readers), default=0) for readers in lines]
+    places = sorted(range(len(lines)), key=lambda place: -longest[place])
+    sentences = [(place, reader) for place in places for reader in lines[place]]
     start = 0
-    while start < len(places):
-        longest = len(readers[places[start]].source.pieces)
-        count = max(1, size * PIECES_PER_HYPOTHESIS // max(longest, PIECES_PER_HYPOTHESIS))
-        yield places[start : start + count]
+    while start < len(sentences):
+        count = max(1, size * PIECES_PER_HYPOTHESIS // max(longest[sentences[start][0]], PIECES_PER_HYPOTHESIS))
+        yield sentences[start : start + count]
         start += count

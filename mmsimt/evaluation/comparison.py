@@ -14,7 +14,8 @@ from mmsimt.evaluation.results import IMAGES, Point, Result, load_points
 from mmsimt_features.errors import UserError
 
 VALIDATION = "valid"
-UNIT_NAMES = {"word": "words", "piece": "subwords", "ms": "milliseconds"}
+UNNAMED = ""  # the pair or split of a log that was filed without one
+UNIT_NAMES = {"word": "words", "character": "characters", "piece": "subwords", "ms": "milliseconds"}
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -104,6 +105,19 @@ class System:
         """The one that stands for the system: that with the most settings, and of equals the right image's."""
         return max(self.curves.values(), key=lambda curve: len(curve.settings))
 
+    def on_pictured(self) -> tuple["System", int | None]:
+        """Only on the sentences that had a picture, where that is known; and their number."""
+        flags = self.curves["right"].settings[0].results[0].origin.pictured if "right" in self.curves else None
+        if not flags or "1" not in flags:
+            return self, None
+        curves = {
+            image: Curve(
+                [replace(each, results=[one.on_pictured(flags) for one in each.results]) for each in curve.settings]
+            )
+            for image, curve in self.curves.items()
+        }
+        return System(self.label, curves), flags.count("1")
+
 
 @dataclass
 class Comparison:
@@ -139,20 +153,30 @@ def load_comparisons(run_dirs: Sequence[Path], only: Container[Point] | None = N
         stored |= {(run_dir, result.point): result for result in results}
         shown += [result for result in results if result.point.split != VALIDATION] or results
 
-    def conditions(result: Result) -> tuple[str, str, str, bool, str]:
-        return result.point.pair, result.point.split, result.scores["unit"], result.tokenized, result.fingerprint
+    def conditions(result: Result) -> tuple[str, str, str]:
+        tokenizer = next((part for part in result.scores["signature"].split("|") if part.startswith("tok:")), "")
+        return result.origin.sentences, result.scores["unit"], tokenizer
 
-    comparisons = [
-        Comparison(
-            *shared,
-            sentences=results[0].scores["sentences"],
-            signature=results[0].scores["signature"],
-            systems=_systems(results, folders, stored),
-        )
-        for shared, results in group(shown, conditions).items()
-    ]
+    comparisons = [_comparison(results, folders, stored) for results in group(shown, conditions).values()]
     pairs = [comparison.pair for comparison in comparisons]
     return sorted(comparisons, key=lambda each: (each.split != "test", pairs.index(each.pair), -len(each.systems)))
+
+
+def _comparison(results: list[Result], folders: dict[Path, str], stored: Lookup) -> Comparison:
+    """The same sentences may have been filed under several names, of which `test` or the commonest is shown."""
+    pairs = Counter(result.point.pair for result in results if result.point.pair != UNNAMED)
+    splits = Counter(result.point.split for result in results if result.point.split != UNNAMED)
+    once = {(result.run_dir, replace(result.point, split=UNNAMED, pair=UNNAMED)): result for result in results}
+    return Comparison(
+        pair=max(pairs, key=pairs.__getitem__, default="unnamed pair"),
+        split="test" if "test" in splits else max(splits, key=splits.__getitem__, default="unnamed set"),
+        unit=results[0].scores["unit"],
+        tokenized=results[0].tokenized,
+        fingerprint=results[0].origin.sentences,
+        sentences=results[0].scores["sentences"],
+        signature=results[0].scores["signature"],
+        systems=_systems(list(once.values()), folders, stored),
+    )
 
 
 def _folder_names(run_dirs: Sequence[Path]) -> dict[Path, str]:

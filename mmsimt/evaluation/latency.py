@@ -29,27 +29,49 @@ def has_clock(instance: Instance) -> bool:
     return instance.unit == "ms" and any(instance.elapsed)
 
 
+def source_end(instance: Instance) -> float:
+    """SimulEval 1.0 reads an end mark after a text's last word."""
+    return instance.source_length + bool(instance.end_mark and instance.unit != "ms")
+
+
 def _lagging(times: Sequence[float], instance: Instance) -> dict[str, float | None]:
-    source, hypothesis, reference = instance.source_length, len(times), _reference_length(instance)
+    source, hypothesis, reference = source_end(instance), len(times), _reference_length(instance)
+    lags: dict[str, float | None] = {
+        "AL_hyp": average_lagging(times, source, hypothesis),
+        "DAL": differentiable_average_lagging(times, source, hypothesis),
+    }
+    if reference is None:
+        return lags | dict.fromkeys(("AL", "LAAL", "AP", "YAAL"))
     longer = max(hypothesis, reference)
     early = words_before_the_end(times, source)
-    return {
+    lags |= {
         "AL": average_lagging(times, source, reference),
-        "AL_hyp": average_lagging(times, source, hypothesis),
         "LAAL": average_lagging(times, source, longer),
-        "DAL": differentiable_average_lagging(times, source),
         "AP": sum(times) / (source * reference),
         "YAAL": _mean_lag(times[:early], source / longer) if early else None,
     }
+    return lags | _first_simuleval(times, instance, reference) if instance.end_mark else lags
 
 
-def _reference_length(instance: Instance) -> int:
-    """As in SimulEval, the hypothesis stands in for a missing reference, and a blank one has length 1."""
+def _first_simuleval(times: Sequence[float], instance: Instance, reference: int) -> dict[str, float | None]:
+    """SimulEval 1.0 paces a text by the hypothesis. Its ideal translator of speech stops at the reference's end mark."""
+    source, target = source_end(instance), reference + 1 if instance.unit == "ms" else len(times)
+    counted = times[: words_before_the_end(times, source) + 1]
+    lags = [time - min(place, target - 1) * source / target for place, time in enumerate(counted)]
+    return {
+        "AL": sum(lags) / len(lags),
+        "AP": sum(times) / (source * len(times)),
+        "DAL": differentiable_average_lagging(times, source, target),
+    }
+
+
+def _reference_length(instance: Instance) -> int | None:
+    """As in SimulEval, the hypothesis stands in for a missing reference, and only U+0020 parts words."""
     if instance.reference_length is not None:
         return max(instance.reference_length, 1)
     if instance.reference is None:
         return len(instance.delays)
-    return max(len(instance.reference.split()), 1)
+    return None if instance.subword_delays else len(instance.reference.split(" "))
 
 
 def _mean_lag(times: Sequence[float], pace: float) -> float:
@@ -66,14 +88,14 @@ def average_lagging(times: Sequence[float], source_length: float, target_length:
     return _mean_lag(times[: words_before_the_end(times, source_length) + 1], source_length / target_length)
 
 
-def differentiable_average_lagging(times: Sequence[float], source_length: float) -> float:
+def differentiable_average_lagging(times: Sequence[float], source_length: float, target_length: int) -> float:
     """Arivazhagan et al. (2019): writing takes time, so a lag once incurred is never made up."""
-    pace = source_length / len(times)
+    pace = source_length / target_length
     total, worst = 0.0, -math.inf
     for position, time in enumerate(times):
         worst = max(worst, time - position * pace)
         total += worst
-    return total / len(times)
+    return total / target_length
 
 
 def consecutive_wait(delays: Sequence[float]) -> float | None:

@@ -10,9 +10,20 @@ from pydantic import BaseModel, Field, ValidationError
 
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import write_text
-from mmsimt_features.lines import clean, read_raw_lines
+from mmsimt_features.lines import read_raw_lines
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg")
+END_MARK = "</s>"  # SimulEval 1.0 logs it as a word, with a delay
+SPEECH_SLACK_MS = 1000  # recordings are read in blocks, so the last delay may pass the end a little
+OTHER_FORMATS = {
+    ("durations", "intervals"): "SimulEval's log of speech output. Only translations into text can be scored.",
+    ("emission_cu", "emission_ca", "segid"): "OmniSTEval's resegmented output. Score it with omnisteval.",
+    (
+        "total_audio_processed",
+        "model_loading_time",
+        "metadata",
+    ): "a simulstream log. Score it with simulstream or omnisteval.",
+}
 
 
 @dataclass
@@ -27,9 +38,12 @@ class Instance:
     delays: list[int] | list[float]
     elapsed: list[float] = field(default_factory=list)  # cumulative milliseconds, or empty
     reference: str | None = None
-    unit: str = "word"  # what delays count: "word", "piece" (subwords, on both sides) or "ms" (speech)
+    unit: str = "word"  # what delays count: "word", "character", "piece" (subwords, on both sides) or "ms" (speech)
     reference_length: int | None = None  # None: the reference's words
     tokenized: bool = False
+    bleu_tokenizer: str | None = None  # None fits the references
+    subword_delays: bool | None = None  # the source counts words and the target subwords
+    end_mark: bool | None = None  # as in SimulEval 1.0, the last delay is the end mark's, and the lags count it
 
     def to_json(self) -> str:
         return json.dumps({key: value for key, value in vars(self).items() if value is not None})
@@ -49,13 +63,17 @@ class _Line(BaseModel):
     delays: list[Amount]
     elapsed: list[Amount] | None = None
     reference: str | None = None
-    unit: Literal["word", "piece", "ms"] | None = None
+    unit: Literal["word", "character", "piece", "ms"] | None = None
     reference_length: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
     tokenized: bool = False
+    bleu_tokenizer: str | None = None
+    subword_delays: bool | None = None
+    end_mark: bool | None = None
+    prediction_spm: list[str] | None = None  # simuleval --eval-latency-unit spm
 
 
 def read_log(path: Path) -> list[Instance]:
-    """The sentences of any system's log, with a text or a speech source, in the file's order."""
+    """The sentences of any system's log, with a text or a speech source, by their index. Strings stay as they are."""
     instances: dict[int, Instance] = {}
     for number, text in enumerate(read_raw_lines(path), 1):
         if not text.strip():
@@ -68,7 +86,9 @@ def read_log(path: Path) -> list[Instance]:
         instances[instance.index] = instance
     if not instances:
         raise UserError(f"{path} holds no sentences")
-    return list(instances.values())
+    if absent := next((index for index in range(min(instances), max(instances)) if index not in instances), None):
+        raise UserError(f"{path} lacks the sentence of index {absent}, so its scores would not be the test set's")
+    return [instances[index] for index in sorted(instances)]
 
 
 def write_log(path: Path, instances: Iterable[Instance]) -> None:
@@ -79,26 +99,45 @@ def _parse(text: str, position: int) -> Instance:
     try:
         line = _Line.model_validate_json(text)
     except ValidationError as error:
-        problem = error.errors()[0]
-        if problem["loc"]:
-            raise UserError(f"key {problem['loc'][0]!r}: {problem['msg']}") from None
-        raise UserError("not a JSON object. A SimulEval log has one whole object on each line.") from None
+        raise UserError(_other_format(text) or _problem(error)) from None
+    if line.prediction.lower().endswith(AUDIO_SUFFIXES) and (other := _other_format(text)):
+        raise UserError(other)
     unit = line.unit or ("ms" if _is_speech(line) else "word")
-    _check_delays(line, unit)
+    words = line.prediction.split(" ")
+    end_mark = line.end_mark or (words[-1] == END_MARK and '"metric"' in text) or None
+    prediction = " ".join(word for word in words if word != END_MARK) if end_mark else line.prediction
+    _check_delays(line, unit, slack=1 if end_mark else 0)
     number = float if unit == "ms" else int
     return Instance(
         index=position if line.index is None else line.index,
-        source=clean(line.source if isinstance(line.source, str) else " ".join(line.source)),
+        source=line.source if isinstance(line.source, str) else " ".join(line.source),
         source_length=number(line.source_length),
-        prediction=clean(line.prediction),
+        prediction=prediction,
         prediction_length=len(line.delays),
         delays=[number(delay) for delay in line.delays],
         elapsed=line.elapsed or [],
-        reference=None if line.reference is None else clean(line.reference),
+        reference=line.reference,
         unit=unit,
-        reference_length=_reference_length(line, unit),
+        reference_length=_reference_length(line, prediction, unit, bool(end_mark)),
         tokenized=line.tokenized,
+        bleu_tokenizer=line.bleu_tokenizer,
+        subword_delays=line.subword_delays or line.prediction_spm is not None or None,
+        end_mark=end_mark,
     )
+
+
+def _problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["loc"]:
+        return f"key {first['loc'][0]!r}: {first['msg']}"
+    return "not a JSON object. A SimulEval log has one whole object on each line."
+
+
+def _other_format(text: str) -> str | None:
+    for keys, advice in OTHER_FORMATS.items():
+        if any(f'"{key}":' in text for key in keys):
+            return f"this is {advice}"
+    return None
 
 
 def _is_speech(line: _Line) -> bool:
@@ -108,26 +147,36 @@ def _is_speech(line: _Line) -> bool:
     return line.source.lower().endswith(AUDIO_SUFFIXES) and len(line.source.split()) != line.source_length
 
 
-def _check_delays(line: _Line, unit: str) -> None:
+def _check_delays(line: _Line, unit: str, slack: int) -> None:
     if line.delays != sorted(line.delays):
         raise UserError("'delays' must never decrease")
     if line.delays and not line.source_length:
         raise UserError("'source_length' is 0, but there are delays")
+    if line.delays and line.delays[-1] > line.source_length + (SPEECH_SLACK_MS if unit == "ms" else slack):
+        raise UserError(f"the delay {line.delays[-1]:g} is past the end of the source, at {line.source_length:g}")
     if line.elapsed and len(line.elapsed) != len(line.delays):
         raise UserError(f"{len(line.elapsed)} times in 'elapsed' for {len(line.delays)} delays")
     if unit != "ms" and any(amount % 1 for amount in (line.source_length, *line.delays)):
         raise UserError(f"""'delays' and 'source_length' must count whole {unit}s. For speech, add "unit": "ms".""")
 
 
-def _reference_length(line: _Line, unit: str) -> int | None:
-    """The reference's length in whatever has one delay each: words, characters or subwords."""
-    words = line.prediction.split()
-    if unit == "piece" or line.reference_length is not None or len(line.delays) == len(words):
+def _reference_length(line: _Line, prediction: str, unit: str, end_mark: bool) -> int | None:
+    """The reference's length in whatever has one delay each, as SimulEval counts it: words, characters or subwords."""
+    words, delays = prediction.split(), len(line.delays) - end_mark
+    if (
+        unit == "piece"
+        or line.prediction_spm is not None
+        or line.subword_delays
+        or (line.reference_length is not None and not end_mark)
+    ):
         return line.reference_length
-    if len(line.delays) == len("".join(words)):  # simuleval --eval-latency-unit char
-        return None if line.reference is None else len(line.reference.strip())
+    if delays in (len(words), len(prediction.split(" "))):
+        return None
+    if delays == len(prediction.replace(" ", "")):  # simuleval --eval-latency-unit char
+        reference = line.reference or ""
+        return None if line.reference is None else len(reference.replace(" ", "") if end_mark else reference.strip())
     raise UserError(
-        f"{len(line.delays)} delays for a prediction of {len(words)} words. "
+        f"{delays} delays for a prediction of {len(words)} words. "
         "If there is one for each subword, give the reference's subwords as 'reference_length'."
     )
 

@@ -3,14 +3,20 @@
 sacrebleu has no public name for these statistics, so its private methods are called here and nowhere else.
 """
 
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
+from mmsimt.data.words import HAN, KANA, SOUTH_EAST_ASIAN
 from mmsimt.evaluation.logs import Instance
+from mmsimt_features.errors import UserError, unknown
 
+REFERENCES_LOOKED_AT = 500
+UNSPACED_SHARE = 0.25  # of their characters
 ORDER = 4  # a row of BLEU statistics: hypothesis length, reference length, ORDER matches, ORDER totals
 
 
@@ -40,8 +46,30 @@ class Metric:
 
 
 @cache
-def bleu(tokenized: bool) -> Metric:
-    return Metric(BLEU(tokenize="none" if tokenized else "13a"))
+def bleu(tokenizer: str) -> Metric:
+    if tokenizer not in BLEU.TOKENIZERS:
+        raise unknown("BLEU tokenizer", tokenizer, BLEU.TOKENIZERS)
+    try:
+        return Metric(BLEU(tokenize=tokenizer))
+    except (RuntimeError, ImportError):
+        extra = tokenizer.partition("-")[0]
+        raise UserError(f"BLEU's tokenizer {tokenizer} is not installed: pip install 'sacrebleu[{extra}]'") from None
+
+
+def bleu_for(instances: Sequence[Instance]) -> Metric:
+    first = instances[0]
+    return bleu(
+        first.bleu_tokenizer or default_tokenizer((each.reference or "" for each in instances), first.tokenized)
+    )
+
+
+def default_tokenizer(references: Iterable[str], tokenized: bool) -> str:
+    """sacrebleu's own choice for the language that the references' script shows. For Thai it has none but `char`."""
+    text = "".join(itertools.islice(references, REFERENCES_LOOKED_AT))
+    kana, han, others = (len(re.findall(f"[{script}]", text)) for script in (KANA, HAN, SOUTH_EAST_ASIAN))
+    if tokenized or kana + han + others <= UNSPACED_SHARE * len(text):
+        return "none" if tokenized else "13a"
+    return "char" if others > kana + han else "ja-mecab" if 10 * kana > han else "zh"
 
 
 @cache
@@ -51,7 +79,7 @@ def chrf() -> Metric:
 
 def shared_ngrams(hypothesis: str, reference: str) -> int:
     """BLEU's clipped matches of all orders, between texts that are split at spaces."""
-    return sum(bleu(True)._sentence(hypothesis, reference)[2 : 2 + ORDER])
+    return sum(bleu("none")._sentence(hypothesis, reference)[2 : 2 + ORDER])
 
 
 def bleu_of_sums(sums: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """`mmsimt report`: from run folders to tables, plots and a page."""
 
 import math
+import tempfile
 from collections.abc import Container, Sequence
 from pathlib import Path
 
+from mmsimt.config.folders import RECORD, RUN_RECORD, system_folders
 from mmsimt.evaluation import formats, tables
 from mmsimt.evaluation.comparison import Comparison, load_comparisons
 from mmsimt.evaluation.formats import Table
@@ -11,6 +13,7 @@ from mmsimt.evaluation.page import Section, render_page
 from mmsimt.evaluation.plots import save_curves
 from mmsimt.evaluation.published import Published
 from mmsimt.evaluation.published import load as load_published
+from mmsimt.evaluation.publishing import publish
 from mmsimt.evaluation.results import Point, file_name
 from mmsimt_features.errors import UserError, unknown
 from mmsimt_features.files import write_text
@@ -44,7 +47,30 @@ def write_report(
     if baseline is not None and baseline not in labels:
         raise unknown("baseline", baseline, map(formats.printable, labels))
 
-    sections, notes = [], []
+    with tempfile.TemporaryDirectory() as staging:
+        notes = [] if only is not None else [note for run_dir in run_dirs for note in _unfinished(run_dir)]
+        text = _write(comparisons, labels, figures, Path(staging), notes, baseline, lag, published)
+        publish(Path(staging), out)
+    return text
+
+
+def _unfinished(run_dir: Path) -> list[str]:
+    folders = system_folders(run_dir) if (run_dir / RUN_RECORD).exists() else []
+    names = ", ".join(folder.name for folder in folders if not (folder / RECORD).exists())
+    return [f"The run {run_dir} is unfinished: it has yet to train {names}."] if names else []
+
+
+def _write(
+    comparisons: list[Comparison],
+    labels: list[str],
+    figures: list[Published],
+    out: Path,
+    notes: list[str],
+    baseline: str | None,
+    lag: float,
+    published: str | None,
+) -> str:
+    sections = []
     for place, comparison in enumerate(comparisons, 1):
         suffix = "" if place == 1 else f"-{file_name(place, comparison.pair, comparison.split)}"
         same_pair = [figure for figure in figures if figure.pair == comparison.pair.lower()]

@@ -1,10 +1,9 @@
 """A run's results: for each point of each curve, a SimulEval log and, beside it, a JSON file of its scores."""
 
-import hashlib
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -15,11 +14,12 @@ from pydantic import BaseModel, create_model
 from mmsimt.config.folders import read_versioned
 from mmsimt.evaluation import latency, statistics
 from mmsimt.evaluation.logs import Instance, read_log, write_log
+from mmsimt.evaluation.origin import Origin, fingerprint
 from mmsimt.evaluation.scores import score
 from mmsimt_features.errors import UserError, unknown
-from mmsimt_features.files import write_text
+from mmsimt_features.files import digest, replacing, write_text
 
-FORMAT = 1
+FORMAT = 2
 IMAGES = ("right", "shuffled", "none")
 
 
@@ -48,9 +48,8 @@ class Result:
     log: Path
     scores: dict[str, Any]
     tokenized: bool
-    fingerprint: str  # of the sources and references, in order
     sentence_statistics: np.ndarray
-    model: str | None  # the digest of the weights that wrote it
+    origin: Origin
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +59,11 @@ class Result:
     @property
     def consecutive(self) -> bool:
         """Whether it writes only once it has read everything, which is when YAAL has no word to count."""
-        return self.scores["AL_hyp"] is not None and self.scores["YAAL"] is None
+        return self.scores["LAAL"] is not None and self.scores["YAAL"] is None
+
+    def on_pictured(self, flags: str) -> "Result":
+        """With its samples drawn only from the sentences that are flagged 1."""
+        return replace(self, sentence_statistics=self.sentence_statistics[np.array(list(flags)) == "1"])
 
     def instances(self) -> list[Instance]:
         return read_log(self.log)
@@ -70,39 +73,56 @@ class Result:
         self.log.unlink(missing_ok=True)
 
 
-def save_point(run_dir: Path, point: Point, instances: Sequence[Instance], model: str | None = None) -> dict[str, Any]:
-    """Returns the scores. The JSON file goes first and comes back last, so a point is either whole or absent."""
+def save_point(
+    run_dir: Path, point: Point, instances: Sequence[Instance], origin: Origin | None = None
+) -> dict[str, Any]:
+    """Returns the scores. A stored point is whole or absent, and stays until its successor is on the disk."""
     scores = score(instances)
+    origin = origin or Origin(sentences=fingerprint((instance.source, instance.reference) for instance in instances))
     record = {
         "format": FORMAT,
         "point": asdict(point),
-        "model": model,
+        "origin": origin.model_dump(),
         "scores": scores,
         "tokenized": instances[0].tokenized,
-        "fingerprint": _digest([(instance.source, instance.reference) for instance in instances]),
         "sentence_statistics": statistics.sentence_statistics(instances).tolist(),
     }
     path = _path(run_dir, point)
-    path.unlink(missing_ok=True)
-    write_log(path.with_suffix(".log"), instances)
-    write_text(path, json.dumps(record, separators=(",", ":")) + "\n")
+    with replacing(path) as new_record, replacing(path.with_suffix(".log")) as new_log:
+        write_text(new_record, json.dumps(record, separators=(",", ":")) + "\n")
+        write_log(new_log, instances)
+        path.unlink(missing_ok=True)
     return scores
 
 
-def has_point(run_dir: Path, point: Point, sentences: Sequence[tuple[str, str]] | None = None) -> bool:
-    """Whether the point is stored and, if `sentences` are given, was scored on those pairs."""
+def stored_origin(run_dir: Path, point: Point) -> Origin | None:
     path = _path(run_dir, point)
-    return path.is_file() and (sentences is None or _load(run_dir, path).fingerprint == _digest(sentences))
+    return _load(run_dir, path).origin if path.is_file() and path.with_suffix(".log").is_file() else None
 
 
-def of_other_models(run_dir: Path, points: Sequence[Point], model: str) -> list[Result]:
-    """The stored results that lie on the curves of `points`, but came from other weights."""
-    curves = {(point.system, point.seed, point.pair) for point in points}
-    return [
-        result
-        for result in load_points(run_dir)
-        if (result.point.system, result.point.seed, result.point.pair) in curves and result.model not in (None, model)
-    ]
+def off_curve(run_dir: Path, origins: Mapping[Point, Origin]) -> dict[Result, str]:
+    """The stored results that share a curve with one of these points but were made from something else, and from what."""
+    curves = {replace(point, policy=""): origin for point, origin in origins.items()}
+    models = {(point.system, point.seed, point.pair): origin.model for point, origin in origins.items()}
+    found = {}
+    for result in load_points(run_dir):
+        point, theirs = result.point, result.origin
+        model = models.get((point.system, point.seed, point.pair))
+        if model and theirs.model not in (None, model):
+            found[result] = "model"
+        elif (ours := curves.get(replace(point, policy=""))) and (reason := theirs.conflict(ours)):
+            found[result] = reason
+    return found
+
+
+def check_curves(run_dir: Path, origins: Mapping[Point, Origin]) -> None:
+    """Refuses points that would replace, or share a curve with, results that were made from something else."""
+    for result, reason in off_curve(run_dir, origins).items():
+        option = "--split" if reason == "test set" else "--label"
+        raise UserError(
+            f"{run_dir} holds the curve {result.point.system!r} of another {reason}. "
+            f"Name this one with {option}, or give another --out."
+        )
 
 
 def load_points(run_dir: Path) -> list[Result]:
@@ -112,7 +132,7 @@ def load_points(run_dir: Path) -> list[Result]:
 
 _Scores = create_model(  # type: ignore[call-overload]
     "_Scores",
-    unit=(Literal["word", "piece", "ms"], ...),
+    unit=(Literal["word", "character", "piece", "ms"], ...),
     sentences=(int, ...),
     signature=(str, ...),
     **dict.fromkeys(("BLEU", "chrF", "length_ratio", "empty", *latency.METRICS), (float | None, ...)),
@@ -121,23 +141,26 @@ _Scores = create_model(  # type: ignore[call-overload]
 
 class _Record(BaseModel):
     point: Point
-    model: str | None = None
+    origin: Origin
     scores: dict[str, Any]
     tokenized: bool
-    fingerprint: str
     sentence_statistics: list[Any]  # numpy checks these faster
 
 
 def _load(run_dir: Path, path: Path) -> Result:
     stored = read_versioned(path, FORMAT)
+    if stored["format"] == 1:
+        stored["origin"] = {"sentences": stored.get("fingerprint"), "model": stored.get("model")}
     try:
         record = _Record.model_validate(stored)
         sentences = _Scores.model_validate(record.scores).sentences
         rows = np.array(record.sentence_statistics, dtype=float).reshape(sentences, statistics.COLUMNS)
+        if len(record.origin.pictured or "0" * sentences) != sentences:
+            raise ValueError("one flag for each sentence is needed")
     except (ValueError, TypeError) as error:
         raise UserError(f"{path} is not a readable result. Delete it, and evaluate again.") from error
     log = path.with_suffix(".log")
-    return Result(record.point, run_dir, log, record.scores, record.tokenized, record.fingerprint, rows, record.model)
+    return Result(record.point, run_dir, log, record.scores, record.tokenized, rows, record.origin)
 
 
 def file_name(*labels: object) -> str:
@@ -147,8 +170,4 @@ def file_name(*labels: object) -> str:
 
 def _path(run_dir: Path, point: Point) -> Path:
     readable = file_name(point.system, point.policy, point.split, point.image, "seed", point.seed)
-    return run_dir / "results" / f"{readable}-{_digest(astuple(point))}.json"
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
+    return run_dir / "results" / f"{readable}-{digest(astuple(point))}.json"

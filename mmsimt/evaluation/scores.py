@@ -9,11 +9,10 @@ from mmsimt.evaluation.logs import Instance
 from mmsimt_features.errors import UserError
 
 
-def score(instances: Sequence[Instance], tokenized: bool | None = None) -> dict[str, Any]:
+def score(instances: Sequence[Instance]) -> dict[str, Any]:
     """Every metric, or None where it is not defined. Empty hypotheses count in quality, but not in latency."""
     if not instances:
         raise UserError("There are no sentences to score")
-    tokenized = instances[0].tokenized if tokenized is None else tokenized
     written = [instance for instance in instances if instance.delays]
     lags = [latency.sentence_lags(instance) for instance in written]
     timed = bool(written) and all(map(latency.has_clock, written))
@@ -24,7 +23,7 @@ def score(instances: Sequence[Instance], tokenized: bool | None = None) -> dict[
     scores |= {"length_ratio": None, "empty": len(instances) - len(written), "sentences": len(instances)}
     scores |= {"unit": instances[0].unit, "signature": None}
     if has_references(instances):
-        bleu, chrf = quality.bleu(tokenized), quality.chrf()
+        bleu, chrf = quality.bleu_for(instances), quality.chrf()
         statistics = bleu.statistics(instances)
         length, reference_length = statistics[:, :2].sum(axis=0).tolist()
         scores["BLEU"] = bleu.score(statistics)
@@ -36,7 +35,7 @@ def score(instances: Sequence[Instance], tokenized: bool | None = None) -> dict[
 
 def bleu_and_lag(instances: Sequence[Instance]) -> tuple[float, float]:
     """BLEU and AL_hyp alone, for validation. The lag is NaN if every hypothesis is empty."""
-    bleu = quality.bleu(instances[0].tokenized)
+    bleu = quality.bleu_for(instances)
     lag = _mean(map(hypothesis_lag, instances))
     return bleu.score(bleu.statistics(instances)), math.nan if lag is None else lag
 
@@ -45,7 +44,7 @@ def hypothesis_lag(instance: Instance) -> float | None:
     """One sentence's AL_hyp."""
     if not instance.delays:
         return None
-    return latency.average_lagging(instance.delays, instance.source_length, len(instance.delays))
+    return latency.average_lagging(instance.delays, latency.source_end(instance), len(instance.delays))
 
 
 def has_references(instances: Sequence[Instance]) -> bool:

@@ -24,7 +24,7 @@ def sentence_statistics(instances: Sequence[Instance]) -> np.ndarray:
     if not has_references(instances):
         raise UserError("BLEU needs references, and these sentences have none")
     lags = [(lag or 0.0, lag is not None) for lag in map(hypothesis_lag, instances)]
-    return np.hstack([quality.bleu(instances[0].tokenized).statistics(instances), lags])
+    return np.hstack([quality.bleu_for(instances).statistics(instances), lags])
 
 
 @lru_cache(maxsize=4)

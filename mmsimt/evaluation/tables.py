@@ -13,7 +13,12 @@ from mmsimt.evaluation.formats import Cell, Table
 from mmsimt.evaluation.published import Published
 from mmsimt.evaluation.results import IMAGES
 
-FIXED_LAGS = {"word": (1.5, 2, 2.5, 3, 3.5, 4), "piece": (2, 3, 4, 5, 6, 7), "ms": (1000, 1500, 2000, 3000, 4000)}
+FIXED_LAGS = {
+    "word": (1.5, 2, 2.5, 3, 3.5, 4),
+    "character": (2, 3, 4, 5, 6, 7),
+    "piece": (2, 3, 4, 5, 6, 7),
+    "ms": (1000, 1500, 2000, 3000, 4000),
+}
 UNCERTAINTY = "Brackets are 95% bootstrap intervals over sentences; ± is the standard deviation over seeds."
 
 
@@ -46,12 +51,17 @@ def points_table(comparison: Comparison) -> Table:
 def _describe(system: System, setting: Setting, lags: tuple[str, ...]) -> tuple[dict[str, Cell], dict[str, Any]]:
     bleu, image = Estimate.of(setting.bleu), setting.results[0].point.image
     means = {metric: setting.mean(metric) for metric in ("chrF", *lags, "length_ratio", "empty")}
+    flags = setting.results[0].origin.pictured
+    pictures = flags.count("1") if flags else None
     row: dict[str, Cell] = {"System": system.label, "Policy": setting.policy, "Image": image}
+    row |= {"With a picture": f"{pictures:,} of {len(flags):,}" if flags else ""}
     row |= {"BLEU": bleu.text, "95% interval": bleu.interval}
     row |= {metric: number(means[metric]) for metric in ("chrF", *lags)}
     row |= {"Length ratio": number(means["length_ratio"]), "Empty": f"{means['empty']:g}" if means["empty"] else ""}
     row |= {"Seeds": str(bleu.seeds)}
-    return row, {"system": system.label, "policy": setting.policy, "image": image} | bleu.record() | means
+    return row, {"system": system.label, "policy": setting.policy, "image": image} | bleu.record() | means | {
+        "pictures": pictures
+    }
 
 
 def _without_idle_columns(table: Table) -> Table:
@@ -102,13 +112,18 @@ def _baseline_at(comparison: Comparison, baseline: str | None, lag: float) -> np
 
 def image_table(comparison: Comparison) -> Table:
     caption = (
-        "BLEU with the sentence's own image, another's and none, at equal lag where the curves allow it and otherwise "
-        f"at the same setting, with the paired test of the right image's gain. {UNCERTAINTY}"
+        "BLEU on the sentences that have an image: with their own, with another's and with none. It is compared at "
+        "equal lag where the curves allow it and otherwise at the same setting, with the paired test of the right "
+        f"image's gain. {UNCERTAINTY}"
     )
     table = Table("images", "Does the image help?", caption, [], [])
-    for system in comparison.systems:
+    for system, sentences in map(System.on_pictured, comparison.systems):
         for where, by_image in _image_conditions(system, FIXED_LAGS[comparison.unit]):
-            row: dict[str, Cell] = {"System": system.label, "Setting": where}
+            row: dict[str, Cell] = {
+                "System": system.label,
+                "Setting": where,
+                "Sentences": f"{sentences or comparison.sentences:,}",
+            }
             row |= {image.capitalize(): "" for image in IMAGES} | {f"Right - {image}": "" for image in IMAGES[1:]}
             for image, samples in by_image.items():
                 bleu = Estimate.of(samples)
@@ -118,7 +133,7 @@ def image_table(comparison: Comparison) -> Table:
                     gain = Gain.of(by_image["right"], samples)
                     row[f"Right - {image}"] = gain.cell
                     record |= gain.record()
-                table.records.append(record)
+                table.records.append(record | {"sentences": sentences or comparison.sentences})
             table.rows.append(row)
     return table
 
@@ -141,7 +156,7 @@ def _image_conditions(system: System, lags: tuple[float, ...]) -> Iterator[tuple
             if other.policy == setting.policy
         }
         if len(same) > 1 and (setting.consecutive or not interpolated.issuperset(same)):
-            yield f"{setting.policy} (lag {number(setting.mean('AL_hyp'))})", same
+            yield f"{setting.policy} (lag {number(setting.results[0].samples[1][0])})", same
 
 
 def published_table(comparison: Comparison, figures: list[Published]) -> Table:

@@ -1,14 +1,18 @@
 """Sentences to score a model on, with their references and images."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mmsimt.data.words import target_words
 from mmsimt.decoding.sentence import Translation
 from mmsimt.decoding.translator import BATCH_SIZE, Translator
 from mmsimt.evaluation.logs import Instance
+from mmsimt.evaluation.origin import Origin, code_digest, fingerprint
+from mmsimt_features.files import digest
 from mmsimt_features.store import FeatureStore
 
 
@@ -25,7 +29,7 @@ class StoredImages(Sequence[Any]):
     def __getitem__(self, place: Any) -> Any:
         if isinstance(place, slice):
             return replace(self, rows=self.rows[place])
-        if self.rows[place] < 0:
+        if self.rows[place] < 0:  # past the end, this raises the IndexError that ends a loop
             return None
         features, counts = self.store.read([self.rows[place]])
         return features[0, : counts[0]]
@@ -46,11 +50,35 @@ class TestSet:
     images: Sequence[Any] | None = None
     tokenized: bool = False
     start: int = 0  # the first sentence's index
+    bleu_tokenizer: str | None = None  # None fits the references
 
     def __getitem__(self, part: slice) -> "TestSet":
         references = None if self.references is None else self.references[part]
         images = None if self.images is None else self.images[part]
-        return TestSet(self.sources[part], references, images, self.tokenized, self.start + (part.start or 0))
+        start = self.start + (part.start or 0)
+        return replace(self, sources=self.sources[part], references=references, images=images, start=start)
+
+    def scored_with(self, bleu_tokenizer: str | None) -> "TestSet":
+        """Finds out now, and not after decoding, if that tokeniser is unknown or not installed."""
+        from mmsimt.evaluation import quality  # `translate` should not wait for sacrebleu
+
+        quality.bleu(bleu_tokenizer or quality.default_tokenizer(self.references or (), self.tokenized))
+        return replace(self, bleu_tokenizer=bleu_tokenizer)
+
+    def origins(self, translator: Translator, policies: Sequence[str | None]) -> list[Origin]:
+        """What the result of each policy would be made from."""
+        model, pictures, pictured = translator.model, hashlib.sha256(), ""
+        for image in self.images or ():
+            pictures.update(b"none" if image is None else hashlib.sha256(np.asarray(image).tobytes()).digest())
+            pictured += "0" if image is None else "1"
+        shared = Origin(
+            sentences=fingerprint(zip(self.sources, self.references or (), strict=True)),
+            model=model.digest(),
+            pictures=pictures.hexdigest()[:12],
+            pictured=pictured,
+            settings=digest([model.description_digest(), self.tokenized, self.bleu_tokenizer]),
+        )
+        return [shared.model_copy(update={"code": code_digest(translator.policy(policy))}) for policy in policies]
 
     def decode(
         self, translator: Translator, policies: Sequence[str | None], batch_size: int = BATCH_SIZE
@@ -62,7 +90,12 @@ class TestSet:
     def instance(self, translator: Translator, place: int, translation: Translation) -> Instance:
         model = translator.model
         reference = None if self.references is None else self.references[place]
-        in_pieces = reference is not None and model.card.unit == "piece"
+        unit, length = "character" if model.source_language.characters else "word", None
+        if model.card.unit == "piece":
+            words = target_words(reference or "", model.target_language.characters)
+            unit, length = "piece", len(model.vocabularies.target.encode(words))
+        elif model.target_language.characters:
+            length = len(reference or "")  # as SimulEval counts characters
         return Instance(
             index=self.start + place,
             source=self.sources[place],
@@ -72,7 +105,8 @@ class TestSet:
             delays=translation.delays,
             elapsed=[0] * len(translation.delays),  # as in SimulEval's logs of text
             reference=reference,
-            unit=model.card.unit,
-            reference_length=len(model.vocabularies.target.encode(str(reference).split())) if in_pieces else None,
+            unit=unit,
+            reference_length=None if reference is None else length,
             tokenized=self.tokenized,
+            bleu_tokenizer=self.bleu_tokenizer,
         )

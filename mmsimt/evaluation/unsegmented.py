@@ -30,7 +30,9 @@ def stream_lines(test_set: TestSet, translator: Translator, policy: str | None) 
             image = None if test_set.images is None else test_set.images[place]
             stream = translator.stream(policy, image, test_set.tokenized, segment=True)
             try:
-                translation = Translation(" ".join(stream.push(line, final=True)), stream.delays, stream.read)
+                translation = Translation(
+                    stream.separator.join(stream.push(line, final=True)), stream.delays, stream.read
+                )
             except UserError as error:
                 raise UserError(f"line {test_set.start + place + 1}: {error}") from None
         instances.append(_in_words(test_set.instance(translator, place, translation)))
@@ -56,7 +58,7 @@ def score_unsegmented(test_set: TestSet, translator: Translator, policy: str | N
     found = score(_with_found_boundaries(spoken, translator, policy, image))
     given = score(_with_given_boundaries(spoken, translator, policy, image))
     if given["AL"] is not None:
-        shown = policy or translator.model.card.policy
+        shown = policy or translator.model.direction.policy
         log.info("%s with the boundaries given: BLEU %.2f, AL %.2f", shown, given["BLEU"], given["AL"])
     return found | dict.fromkeys(WITHIN_A_SENTENCE) | {"given": given}
 

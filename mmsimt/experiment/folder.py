@@ -1,6 +1,7 @@
-"""The run folder, and the record of what it holds."""
+"""The run folder, and the record of the config that it was made from."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,17 +9,18 @@ from typing import Any
 
 import filelock
 
-from mmsimt.config.folders import RUN_FORMAT, RUN_RECORD, read_versioned
-from mmsimt.config.loading import differences, validate
-from mmsimt.config.schema import Experiment, System
-from mmsimt.training.loop import CHECKPOINT
+from mmsimt.config.folders import CHECKPOINT, RECORD, RUN_FORMAT, RUN_RECORD, read_versioned
+from mmsimt.config.schema import Experiment, System, validate
+from mmsimt.config.trees import changes, merge, nested
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import write_text
 
-RECORD = "record.json"  # in a model's folder; written last, so it also says that training has finished
+log = logging.getLogger(__name__)
 
 # These keys change nothing that was trained, so they may differ when a run goes on.
-_FREE: dict[str, Any] = {"curves": True, "image_ablation": True, "training": {"checkpoint_minutes", "tensorboard"}}
+_FREE = ("curves", "image_ablation", "training.checkpoint_minutes", "training.tensorboard", "data.test")
+# These only say where inputs lie. A model's record holds what they were.
+_PLACES = ("data.root", "features.file", "features.images")
 
 
 def model_folder(out: Path, name: str, repeat: int = 0) -> Path:
@@ -29,40 +31,85 @@ def has_started(folder: Path) -> bool:
     return (folder / CHECKPOINT).exists() or (folder / RECORD).exists()
 
 
+def started_folders(out: Path, name: str) -> dict[int, Path]:
+    """By repeat."""
+    later = {path.suffix[1:]: path for path in (out / "models").glob(f"{name}.*")}
+    folders = {0: model_folder(out, name)} | {
+        int(count) - 1: path for count, path in later.items() if count.isdecimal()
+    }
+    return {repeat: folder for repeat, folder in folders.items() if has_started(folder)}
+
+
+def recorded_experiment(out: Path) -> Experiment | None:
+    if not (out / RUN_RECORD).exists():
+        return None
+    record = read_versioned(out / RUN_RECORD, RUN_FORMAT)
+    experiment = validate(Experiment, record.get("config"), str(out / RUN_RECORD))
+    return experiment.with_notes(record.get("given", {}), {})
+
+
 @contextmanager
-def claim(out: Path, experiment: Experiment) -> Iterator[None]:
-    """Keeps other runs out of the folder, and refuses a config that differs in anything already trained."""
+def lock(out: Path) -> Iterator[None]:
+    """Keeps other runs out of the folder."""
     out.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / ".lock", timeout=0)
     try:
-        lock.acquire()
+        held = filelock.FileLock(out / ".lock").acquire(timeout=0)
     except filelock.Timeout:
         raise UserError(f"Another run is writing to {out}. Wait for it, or give another --out.") from None
-    try:
-        config = experiment.model_dump(mode="json")
-        if (out / RUN_RECORD).exists():
-            config = _continue(out, read_versioned(out / RUN_RECORD, RUN_FORMAT).get("config"), experiment)
-        write_text(out / RUN_RECORD, json.dumps({"format": RUN_FORMAT, "config": config}, indent=2) + "\n")
+    with held:
         yield
-    finally:
-        lock.release()
 
 
-def _continue(out: Path, recorded: Any, new: Experiment) -> dict[str, Any]:
-    """The new config, with those trained systems of the old one that it no longer lists."""
-    old = validate(Experiment, recorded, str(out / RUN_RECORD))
-    started = {name: system for name, system in old.systems.items() if has_started(model_folder(out, name))}
+def go_on(out: Path, new: Experiment) -> Experiment:
+    """The experiment to run in this folder. Refuses a config that differs in anything already trained."""
+    old = recorded_experiment(out) or new
+    started = [name for name in new.systems if name in old.systems and started_folders(out, name)]
+    for name in new.systems:
+        if name not in started and (reason := new.ignored_option(name)):
+            raise UserError(reason)
+    problems = [f"seed was {old.seed} and is now {new.seed}"] if _any_started(out, old) and old.seed != new.seed else []
+    systems = dict(new.systems)
+    for name in started:
+        systems[name], own = _with_recorded_defaults(name, old, new)
+        problems += own
+    if problems:
+        raise UserError(f"{out} holds a run of another config: {'; '.join(problems[:5])}. Give another --out.")
+    return new.model_copy(update={"systems": systems})
 
-    def fixed(seed: int, systems: dict[str, System]) -> dict[str, Any]:
-        shared = [name for name in started if name in new.systems]
-        return {
-            "seed": seed,
-            "systems": {name: systems[name].model_dump(mode="json", exclude=_FREE) for name in shared},
-        }
 
-    if started and (changes := list(differences(fixed(old.seed, started), fixed(new.seed, new.systems)))):
-        raise UserError(f"{out} holds a run of another config: {'; '.join(changes[:5])}. Give another --out.")
-    kept = {name: system for name, system in started.items() if name not in new.systems}
+def record_experiment(out: Path, new: Experiment) -> None:
+    """Keeps the trained systems that the config no longer lists."""
+    old = recorded_experiment(out) or new
+    started = {name: system for name, system in old.systems.items() if started_folders(out, name)}
     # The first trained system stands for the folder, and running a few others must not change which that is.
-    systems = started | new.systems if kept else new.systems
-    return new.model_copy(update={"systems": systems}).model_dump(mode="json")
+    systems = started | new.systems if started.keys() - new.systems.keys() else new.systems
+    record = {
+        "format": RUN_FORMAT,
+        "config": new.model_copy(update={"systems": systems}).model_dump(mode="json"),
+        "given": {name: (new if name in new.systems else old).given(name) for name in systems},
+    }
+    write_text(out / RUN_RECORD, json.dumps(record, indent=2) + "\n")
+
+
+def _any_started(out: Path, experiment: Experiment) -> bool:
+    return any(started_folders(out, name) for name in experiment.systems)
+
+
+def _with_recorded_defaults(name: str, old: Experiment, new: Experiment) -> tuple[System, list[str]]:
+    """A key that neither config gives keeps its recorded value, should its default have changed since."""
+    settings: dict[str, Any] = new.systems[name].model_dump(mode="json")
+    given, problems = {*old.given(name), *new.given(name)}, []
+    free = _FREE if old.systems[name].wants_pictures else (*_FREE, "features")
+    for key, before, after in changes(old.systems[name].model_dump(mode="json"), settings):
+        if _among(key, free) or (key in _PLACES and before and after):
+            continue
+        if _among(key, given) or any(each.startswith(f"{key}.") for each in given):
+            problems.append(f"systems.{name}.{key} was {before!r} and is now {after!r}")
+        else:
+            log.info("systems.%s.%s stays %r, as when the run began", name, key, before)
+            settings = merge(settings, nested(key, before))
+    return new.systems[name] if problems else validate(System, settings, f"systems.{name}"), problems
+
+
+def _among(key: str, keys: Any) -> bool:
+    return any(key == each or key.startswith(f"{each}.") for each in keys)

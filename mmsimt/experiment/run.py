@@ -1,58 +1,45 @@
 """`mmsimt run` and `mmsimt train`."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from mmsimt.config.schema import Experiment, System
-from mmsimt.decoding.translator import Translator
-from mmsimt.evaluation.results import Point, has_point, of_other_models, save_point
-from mmsimt.evaluation.testset import StoredImages, TestSet
-from mmsimt.experiment.folder import claim
+from mmsimt.config.schema import Experiment
+from mmsimt.evaluation.publishing import check_folder
+from mmsimt.evaluation.results import Point
+from mmsimt.experiment.folder import go_on, lock, record_experiment, recorded_experiment, started_folders
+from mmsimt.experiment.inputs import looks_tokenized
+from mmsimt.experiment.provenance import adopt_first_format
+from mmsimt.experiment.scoring import score_system
 from mmsimt.experiment.systems import Systems
 from mmsimt.policies import expand, parse_policy
 from mmsimt_features.devices import choose_device
 from mmsimt_features.errors import UserError
 from mmsimt_features.team import Team, torchrun_team
 
-log = logging.getLogger(__name__)
-
 
 def train(experiment: Experiment, out: Path, name: str, device: str | None = None) -> Path:
     """Trains one system, and returns its model's folder."""
-    with _team(experiment, out, device) as (team, chosen):
+    with _open(experiment, out, device) as (experiment, team, chosen):
         return Systems(experiment, out, team, chosen).train(name)
 
 
 def run(experiment: Experiment, out: Path, device: str | None = None) -> str:
     """Trains and scores every system, skipping what is finished, and returns the report's main table."""
+    from mmsimt.evaluation.report import write_report  # matplotlib is slow to import
+
     check_curves(experiment)
-    with _team(experiment, out, device) as (team, chosen):
+    check_folder(out / "report")
+    with _open(experiment, out, device) as (experiment, team, chosen):
         points: set[Point] = set()
         for repeat in range(experiment.repeats):
             systems = Systems(experiment, out, team, chosen, repeat)
             for name in experiment.systems:
-                points.update(_score(systems, name, systems.train(name)))
+                points.update(score_system(systems, name))
         team.wait()
-        if not team.leads:
-            return ""
-        from mmsimt.evaluation.report import write_report  # pandas and matplotlib are slow to import
-
-        return write_report([out], out / "report", only=points, **dict(experiment.report))
-
-
-@contextmanager
-def _team(experiment: Experiment, out: Path, device: str | None) -> Iterator[tuple[Team, torch.device]]:
-    chosen = choose_device(device)
-    if chosen.type == "cuda":
-        torch.cuda.set_device(chosen)
-    with torchrun_team(gpus=chosen.type == "cuda") as team, claim(out, experiment) if team.leads else nullcontext():
-        team.wait()
-        yield team, chosen
+        return write_report([out], out / "report", only=points, **dict(experiment.report)) if team.leads else ""
 
 
 def check_curves(experiment: Experiment) -> None:
@@ -72,43 +59,31 @@ def check_curves(experiment: Experiment) -> None:
         )
 
 
-def _score(systems: Systems, name: str, folder: Path) -> list[Point]:
-    """Scores what is missing, and returns all of the system's points."""
-    system, out, team = systems.experiment.systems[name], systems.out, systems.team
-    if system.curves == {}:
-        return []
-    translator = Translator.load(folder, str(systems.device))
-    inputs, digest = systems.inputs(name), translator.model.digest()
-    data = inputs.data
-    curves = system.curves or {name: (translator.model.card.policy,)}
-    settings = [(label, setting) for label, specs in curves.items() for spec in specs for setting in expand(spec)]
-    splits = {"valid": data.valid} | ({"test": data.test} if data.test else {})
-    work = [
-        (test_set, [Point(*each, split, systems.seed, image, f"{data.source}-{data.target}") for each in settings])
-        for split, files in splits.items()
-        for image, test_set in _image_conditions(system, inputs.test_set(files), split, systems.seed).items()
-    ]
-    every = [point for _, points in work for point in points]
-    team.wait()  # nobody is writing results while the leader reads them
-    with team.leader_first():
-        for outdated in of_other_models(out, every, digest) if team.leads else ():
-            outdated.delete()  # the system has been trained again
-    for test_set, points in work:
-        sentences = list(zip(test_set.sources, test_set.references or (), strict=True))
-        if missing := [each for each in points[team.rank :: team.size] if not has_point(out, each, sentences)]:
-            first = missing[0]
-            log.info("Scoring %s on %s, image %s: %d settings", folder.name, first.split, first.image, len(missing))
-            logs = test_set.decode(translator, [point.policy for point in missing])
-            for point, instances in zip(missing, logs, strict=True):
-                save_point(out, point, instances, digest)
-    return every
+@contextmanager
+def _open(experiment: Experiment, out: Path, device: str | None) -> Iterator[tuple[Experiment, Team, torch.device]]:
+    """Takes the folder, and gives the experiment as it goes on there."""
+    chosen = choose_device(device)
+    if chosen.type == "cuda":
+        torch.cuda.set_device(chosen)
+    with torchrun_team(gpus=chosen.type == "cuda") as team, lock(out) if team.leads else nullcontext():
+        recorded = recorded_experiment(out)
+        experiment = go_on(out, _with_form_of_text(experiment, out, recorded))
+        team.wait()
+        if team.leads:
+            if recorded:
+                adopt_first_format(out, recorded)
+            record_experiment(out, experiment)
+        team.wait()
+        yield experiment, team, chosen
 
 
-def _image_conditions(system: System, test_set: TestSet, split: str, seed: int) -> dict[str, TestSet]:
-    if not isinstance(test_set.images, StoredImages):
-        return {"none": test_set}
-    without = replace(test_set, images=None)
-    if system.image_ablation and split == "test":
-        conditions = {"right": test_set, "shuffled": replace(test_set, images=test_set.images.shuffled(seed))}
-        return conditions if system.model.needs_image else conditions | {"none": without}
-    return {"right": test_set}
+def _with_form_of_text(experiment: Experiment, out: Path, recorded: Experiment | None) -> Experiment:
+    """Where the config leaves `data.tokenized` open, the run's earlier systems decide, or else the text does."""
+    earlier = [system for name, system in (recorded.systems if recorded else {}).items() if started_folders(out, name)]
+    systems = dict(experiment.systems)
+    for name, system in systems.items():
+        if "data.tokenized" not in experiment.given(name) and not system.data.tokenized:
+            same = [each.data.tokenized for each in earlier if each.data.train == system.data.train]
+            tokenized = same[0] if same else looks_tokenized(system.data)
+            systems[name] = system.model_copy(update={"data": system.data.model_copy(update={"tokenized": tokenized})})
+    return experiment.model_copy(update={"systems": systems})

@@ -1,42 +1,34 @@
 """Training one system of an experiment, after those that it depends on."""
 
-import functools
-import hashlib
 import json
 import logging
 import platform
-from collections import deque
-from collections.abc import Callable
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from mmsimt.config.loading import differences
+from mmsimt.config.folders import CARD, CHECKPOINT, RECORD
 from mmsimt.config.schema import Experiment, System
-from mmsimt.data.batching import Dataset
-from mmsimt.data.corpus import Corpus, Files, Vocabularies, checksum, learn_vocabularies, read_rows
-from mmsimt.data.moses import learn_casing
-from mmsimt.decoding.model import Card, Model
+from mmsimt.decoding.model import Model
 from mmsimt.decoding.translator import Translator
-from mmsimt.evaluation.testset import StoredImages
-from mmsimt.experiment.folder import RECORD, has_started, model_folder
+from mmsimt.evaluation.results import load_points
+from mmsimt.experiment.creation import check_start, create_model
+from mmsimt.experiment.datasets import make_dataset, prepare_text
+from mmsimt.experiment.folder import has_started, model_folder
 from mmsimt.experiment.inputs import Inputs
-from mmsimt.experiment.synthetic import translate_file
+from mmsimt.experiment.pictures import prepare_prior
+from mmsimt.experiment.provenance import Origins, check_origins, find_origins, is_outdated
+from mmsimt.models.fusions import WordPrior
 from mmsimt.policies import expand
-from mmsimt.training.loop import CHECKPOINT, Trainer
+from mmsimt.training.loop import Trainer
 from mmsimt.training.objectives import make_objective
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import write_text
-from mmsimt_features.lines import read_lines
 from mmsimt_features.team import Team
 
 log = logging.getLogger(__name__)
-
-# Fine-tuning may change these, and nothing else of the architecture.
-_TUNABLE = {"dropout", "word_dropout", "image_dropout", "action_head", "fusion"}
 
 
 class Systems:
@@ -47,7 +39,7 @@ class Systems:
         self.device = device
         self.seed = experiment.seed + repeat
         self._inputs: dict[str, Inputs] = {}
-        self._checksum = functools.cache(checksum)  # systems share their text, which may be gigabytes
+        self._finished: dict[str, Path] = {}
 
     def inputs(self, name: str) -> Inputs:
         if name not in self._inputs:
@@ -58,102 +50,59 @@ class Systems:
         """The model's folder. Finished training is skipped, and unfinished training resumed."""
         if name in waiting:
             raise UserError(f"systems.{name} depends on itself: {' -> '.join([*waiting, name])}")
-        system, folder = self.experiment.systems[name], model_folder(self.out, name, self.repeat)
-        inputs = self.inputs(name)
-        with self.team.leader_first():
-            checksums = _check_data(inputs, folder, self._checksum) if self.team.leads else {}
-        if (folder / RECORD).exists():
-            return folder
-        parents = {
-            parent: self.train(parent, (*waiting, name)) if parent in self.experiment.systems else Path(parent)
-            for parent in system.parents
-        }
-        log.info("Training %s", folder.name)
-        validation = inputs.test_set(inputs.data.valid)
-        if inputs.data.test:
-            inputs.test_set(inputs.data.test)  # its faults, too, are better found before training
-        trainer = self.trainer(name, parents)
-        trainer.fit(validation, folder)
-        if self.team.leads:
-            self._finish(system, folder, checksums, trainer)
-        self.team.wait()
-        return folder
+        if name not in self._finished:
+            inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
+            inputs.check_form(strictly="data.tokenized" in self.experiment.given(name) and not has_started(folder))
+            own = [parent for parent in inputs.system.parents if parent in self.experiment.systems]
+            parents = {parent: self.train(parent, (*waiting, name)) for parent in own}
+            origins = find_origins(inputs, parents)
+            with self.team.leader_first():
+                if self.team.leads:
+                    check_origins(folder, origins)
+            if not (folder / RECORD).exists():
+                self._fit(name, {each: Path(each) for each in inputs.system.parents} | parents, origins)
+            self._finished[name] = folder
+        return self._finished[name]
 
     def trainer(self, name: str, parents: dict[str, Path]) -> Trainer:
         """The system's data, model and objective, ready for the first update."""
         inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
         system = inputs.system
         start = Model.load(parents[system.init]) if system.init else None
-        features = inputs.features
+        if start:
+            check_start(inputs, start)
         with self.team.leader_first():
-            cache = self.out / "cache"
-            vocabularies = start.vocabularies if start else learn_vocabularies(inputs.train, inputs.data, cache)
-            parts = self._training_files(inputs, parents, folder)
-            dataset = self._dataset(inputs, Corpus.prepare(parts, inputs.data, vocabularies, cache), vocabularies)
+            vocabularies, corpus, parts = prepare_text(inputs, start, parents, folder)
         torch.manual_seed(self.seed)
-        model = _create(inputs, dataset, start)
-        if start and features and model.card.detector:
-            start.check_detector(features.detector, features.path)
-        objective = make_objective(model, system.training)
-        model.card = model.card.model_copy(update={"policy": system.policy or objective.default_policy})
-        sweeps = [sweep for specs in (system.curves or {}).values() for sweep in specs]
-        for spec in [None, *(setting for sweep in sweeps for setting in expand(sweep))]:
-            Translator(model).policy(spec)  # one that the model cannot follow is refused before training, not after
-        return Trainer(model, objective.to(self.device), dataset, self.team, self.seed)
+        model = create_model(inputs, corpus, parts, vocabularies, start)
+        objective = make_objective(model, system.training).to(self.device)
+        _set_policies(model, system, objective.default_policy)
+        dataset = make_dataset(inputs, model, corpus, parts)
+        if system.fits_prior and isinstance(prior := model.network.fusion, WordPrior):
+            prepare_prior(inputs, prior, dataset, self.seed, fit=not (folder / CHECKPOINT).exists())
+            prior.train_gate()
+        elif system.training.pairs:
+            dataset.pairs = np.random.default_rng(self.seed).permutation(dataset.pairs)[: system.training.pairs]
+        return Trainer(model, objective, dataset, self.team, self.seed)
 
-    def _dataset(self, inputs: Inputs, corpus: Corpus, vocabularies: Vocabularies) -> Dataset:
-        dataset = Dataset(corpus, vocabularies, inputs.data.unit, np.arange(len(corpus)))
-        if inputs.features is not None:
-            dataset.pairs, rows = inputs.join_images(corpus.image_names(), inputs.data.train)
-            log.info("%s of them have an image", f"{(rows >= 0).sum():,}")
-            if inputs.system.model.fusion != "none":
-                dataset.features, dataset.image_rows = inputs.features, rows
-        if sample := inputs.system.training.pairs:
-            dataset.pairs = np.random.default_rng(self.seed).permutation(dataset.pairs)[:sample]
-        return dataset
+    def _fit(self, name: str, parents: dict[str, Path], origins: Origins) -> None:
+        inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
+        log.info("Training %s", folder.name)
+        validation = inputs.test_sets(inputs.data.valid)
+        if inputs.data.test:
+            inputs.test_sets(inputs.data.test)  # its faults, too, are better found before training
+        trainer = self.trainer(name, parents)
+        trainer.fit(validation, folder)
+        if self.team.leads:
+            self._finish(inputs.system, folder, origins, trainer)
+            _delete_outdated_results(self.out)
+        self.team.wait()
 
-    def _training_files(self, inputs: Inputs, parents: dict[str, Path], folder: Path) -> list[Files]:
-        data, config = inputs.data, inputs.system.training
-
-        def named(kind: str, writer: Translator, *files: Path | None) -> Path:
-            """Until training starts the config may change, and then what was written must not be used again."""
-            origin = [writer.model.digest(), config.distillation, *(self._checksum(path) for path in files if path)]
-            return folder / f"{kind}-{hashlib.sha256(' '.join(origin).encode()).hexdigest()[:8]}.txt"
-
-        replaced = config.teacher and config.distillation == "closest"
-        parts = [] if replaced else inputs.train
-        if config.teacher:
-            teacher = self._translator(parents[config.teacher], data.source, data.target, data.tokenized)
-            for part in inputs.train:
-                deque(read_rows([part]), 0)  # files of unequal length are better found before translating
-                images = None
-                if teacher.model.card.detector and inputs.features and part.images:
-                    teacher.model.check_detector(inputs.features.detector, inputs.features.path)
-                    images = StoredImages(inputs.features, inputs.features.rows(read_lines(part.images)))
-                parts.append(part._replace(target=named("distilled", teacher, *part)))
-                translate_file(teacher, part.source, images, parts[-1].target, part.target if replaced else None)
-        if reverse := config.back_translation:
-            translator = self._translator(parents[reverse.model], data.target, data.source, data.tokenized)
-            for name in reverse.text:
-                parts.append(Files(named("back-translated", translator, data.path(name)), data.path(name)))
-                translate_file(translator, parts[-1].target, None, parts[-1].source)
-        return parts
-
-    def _translator(self, path: Path, source: str, target: str, tokenized: bool) -> Translator:
-        translator = Translator.load(path, str(self.device))
-        card = translator.model.card
-        if (card.source, card.target, card.tokenized) != (source, target, tokenized):
-            raise UserError(
-                f"{path} translates {card.source} to {card.target} with tokenized={card.tokenized}, "
-                f"but {source} to {target} with tokenized={tokenized} is needed"
-            )
-        return translator
-
-    def _finish(self, system: System, folder: Path, checksums: dict[str, str], trainer: Trainer) -> None:
+    def _finish(self, system: System, folder: Path, origins: Origins, trainer: Trainer) -> None:
         record = {
             "seed": self.seed,
             "config": system.model_dump(mode="json"),
-            "data": checksums,
+            "data": origins.files,
             "dropped": trainer.dataset.corpus.summary["dropped"],
             "pairs": len(trainer.dataset.pairs),
             "parameters": sum(parameter.numel() for parameter in trainer.model.network.parameters()),
@@ -166,48 +115,23 @@ class Systems:
         (folder / CHECKPOINT).unlink()
 
 
-def _check_data(inputs: Inputs, folder: Path, digest_of: Callable[[Path], str]) -> dict[str, str]:
-    """The checksums of the text that a model is trained and validated on. It must not change under the model."""
-    data = inputs.data
-    names = [name for split in (data.train, data.valid) for name in (*split.source, *split.target, *split.images)]
-    path = folder / "data.json"
-    checksums = {data.relative(name): digest_of(data.path(name)) for name in names}
-    if has_started(folder):
-        recorded = json.loads(path.read_bytes())
-        if changed := [name for name, digest in checksums.items() if recorded.get(name) != digest]:
-            raise UserError(
-                f"{data.path(changed[0])} has changed since {folder} was trained on it. Give another --out."
-            )
-    else:
-        write_text(path, json.dumps(checksums, indent=2) + "\n")
-    return checksums
+def _set_policies(model: Model, system: System, default: str | None) -> None:
+    """Also refuses a policy that the model cannot follow, before training and not after."""
+    pairs = [
+        each.model_copy(update={"policy": system.policy_of(each.pair) or default or each.policy})
+        for each in model.card.pairs
+    ]
+    model.card = model.card.model_copy(update={"pairs": tuple(pairs)})
+    settings = [setting for specs in (system.curves or {}).values() for sweep in specs for setting in expand(sweep)]
+    for direction in pairs:
+        for spec in (None, *settings):
+            Translator(model.for_pair(direction.pair)).policy(spec)
 
 
-def _create(inputs: Inputs, dataset: Dataset, start: Model | None) -> Model:
-    """A model with random weights, or with those of `start` wherever it has them."""
-    data, corpus, config = inputs.data, dataset.corpus, inputs.system.model
-    source_units = corpus.summary["source_words"] if data.unit == "word" else len(corpus.source.pieces) - len(corpus)
-    card = Card(
-        source=data.source,
-        target=data.target,
-        tokenized=data.tokenized,
-        unit=data.unit,
-        model=config,
-        policy=start.card.policy if start else "consecutive",
-        length_ratio=source_units / len(corpus.target.pieces),
-        detector=dataset.features.detector if dataset.features else None,
-    )
-    casing = learn_casing(read_lines(data.path(data.cased)), data.target) if data.cased else {}
-    if start is None:
-        return replace(Model.create(card, dataset.vocabularies), casing=casing)
-    old, new = (each.model_dump(exclude=_TUNABLE) for each in (start.card.model, config))
-    if changes := list(differences(old, new, "model")):
-        raise UserError(f"init: {inputs.system.init} has another architecture: {'; '.join(changes)}")
-    same_action = start.card.model.action_head == config.action_head
-    heads = tuple(head for head in start.card.heads if head != "action" or same_action)
-    model = Model.create(card.model_copy(update={"heads": heads}), dataset.vocabularies)
-    model.casing = casing or start.casing
-    own = model.network.state_dict()
-    inherited = {name: weight for name, weight in start.network.state_dict().items() if name in own}
-    model.network.load_state_dict(own | inherited)
-    return model
+def _delete_outdated_results(out: Path) -> None:
+    """Scores of models whose parent was trained again would be compared with the new parent's."""
+    folders = [card.parent for card in (out / "models").glob(f"*/{CARD}")]
+    if outdated := {Model.load(folder).digest() for folder in folders if is_outdated(folder)}:
+        for result in load_points(out):
+            if result.origin.model in outdated:
+                result.delete()

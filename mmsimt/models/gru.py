@@ -5,25 +5,9 @@ from torch import Tensor, nn
 
 from mmsimt.config.schema import ModelConfig
 from mmsimt.models.cache import Window
-from mmsimt.models.layers import Dropout, attend, prefix_mask
-from mmsimt.models.network import Memory, Network
-
-
-class MlpAttention(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.keys = nn.Linear(width, width, bias=False)
-        self.values = nn.Linear(width, width, bias=False)
-        self.query = nn.Linear(width, width, bias=False)
-        self.score = nn.Linear(width, 1, bias=False)
-
-    def index(self, states: Tensor) -> Memory:
-        return {"keys": self.keys(states), "values": self.values(states)}
-
-    def forward(self, query: Tensor, memory: Memory, mask: Tensor) -> Tensor:
-        """`query` is [batch, 1, width] and `mask` [batch, 1, keys]."""
-        scores = self.score((memory["keys"] + self.query(query)).tanh_()).mT
-        return scores.masked_fill(~mask, -torch.inf).softmax(-1) @ memory["values"]
+from mmsimt.models.fusions import make_fusion
+from mmsimt.models.layers import Dropout, Memory, MlpAttention, prefix_mask
+from mmsimt.models.network import Network
 
 
 class GruCell(nn.Module):
@@ -48,8 +32,7 @@ class ConditionalGru(Network):
     def __init__(self, config: ModelConfig, pieces: tuple[int, int], joint: bool, feature_width: int) -> None:
         super().__init__(config, config.embedding, pieces, joint)
         width, embedding = config.width, config.embedding
-        self.embedding_dropout = Dropout(embedding, config.dropout)
-        self.dropout = Dropout(width, config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.encoder = nn.ModuleList(
             GruCell(width if depth else embedding, width) for depth in range(config.encoder_layers)
         )
@@ -59,34 +42,13 @@ class ConditionalGru(Network):
         self.second = GruCell(width, width)
         self.state_width = 2 * width + embedding
         self.output = nn.Linear(self.state_width, embedding)
-        if config.fusion != "none":
-            self.region_projection = nn.Sequential(nn.Linear(feature_width, width), nn.Tanh(), nn.LayerNorm(width))
-            self.absent_image = nn.Parameter(torch.zeros(width))
-        if config.fusion == "attention":
-            self.image_attention = MlpAttention(width)
-        if config.fusion == "encoder":
-            self.image_query = nn.Linear(width, width, bias=False)
-            self.image_keys_values = nn.Linear(width, 2 * width, bias=False)
-            self.image_output = nn.Linear(width, width, bias=False)
-            self.fused_norm = nn.LayerNorm(width)
-
-    def project_regions(self, regions: Tensor) -> Tensor:
-        return self.dropout(self.region_projection(regions))
-
-    def index_regions(self, regions: Tensor) -> Memory:
-        if self.config.fusion == "encoder":
-            return {"keys_values": self.image_keys_values(regions)}
-        return self.image_attention.index(regions)
+        self.fusion = make_fusion(config, feature_width, pieces[1])
 
     def encode(self, source: Tensor, image: Memory, window: Window | None = None) -> Memory:
-        states = self.embedding_dropout(self.embed_source(source))
+        states = self.dropout(self.embed_source(source))
         for depth, cell in enumerate(self.encoder):
             states = self._recur(cell, states, window, f"layer{depth}")  # type: ignore[arg-type]
-        states = self.dropout(self.encoder_norm(states))
-        if self.config.fusion == "encoder":
-            seen = attend(self.image_query(states), image["keys_values"], 1, image["mask"].mT)
-            states = self.fused_norm(states + self.image_output(seen))
-        return self.text_attention.index(states)
+        return self.text_attention.index(self.fusion.into_source(self.dropout(self.encoder_norm(states)), image))
 
     def query(self, previous: Tensor, states: Tensor | None, window: Window | None = None) -> Tensor:
         embedded = self.target_embedding(previous)
@@ -108,12 +70,11 @@ class ConditionalGru(Network):
         return torch.cat([*outputs, embedded.to(hidden.dtype)], dim=-1)
 
     def readout(self, states: Tensor) -> Tensor:
-        return self.embedding_dropout(self.output(states).tanh())
+        return self.dropout(self.output(states).tanh())
 
     def _attend(self, memory: Memory, image: Memory, hidden: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
         context = self.text_attention(hidden, memory, prefix_mask(visible, memory["keys"].shape[1]))
-        if self.config.fusion == "attention":
-            context = context + self.image_attention(hidden, image, image["mask"].mT)
+        context = self.fusion.into_state(context, hidden, image)
         return self.second(self.second.project(context), hidden), context
 
     def _start(self, like: Tensor) -> Tensor:

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 from mmsimt.models.cache import Window
 
+Memory = dict[str, Tensor]  # each [batch, source pieces or regions, width]
+
 MASK_POOL = 2048
 ONEDNN_FROM = 4_000_000  # multiplications; a smaller product does not repay the set-up of its kernel
 
@@ -38,25 +40,26 @@ class Projection(nn.Linear):
 class Dropout(nn.Module):
     """On a CPU, fresh masks would take a third of a training step, so each vector draws one from a pool."""
 
-    pool: Tensor
-
-    def __init__(self, width: int, rate: float) -> None:
+    def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
-        self.register_buffer("pool", _mask_pool(width, rate), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or self.rate == 0:
             return values
         if not values.is_cpu:
             return F.dropout(values, self.rate)
-        return values * F.embedding(torch.randint(MASK_POOL, values.shape[:-1]), self.pool)
+        return values * F.embedding(
+            torch.randint(MASK_POOL, values.shape[:-1]), _mask_pool(values.shape[-1], self.rate)
+        )
 
 
 class Embedding(nn.Module):
     def __init__(self, pieces: int, width: int, word_dropout: float) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(pieces, width) * width**-0.5)
+        self.weight = nn.Parameter(torch.empty(pieces, width))
+        if not self.weight.is_meta:  # where arithmetic costs a second of imports
+            self.weight.data.normal_().mul_(width**-0.5)
         self.word_dropout = word_dropout
 
     def forward(self, pieces: Tensor) -> Tensor:
@@ -67,6 +70,8 @@ class Embedding(nn.Module):
 
 
 def sinusoids(length: int, width: int) -> Tensor:
+    if torch.get_default_device().type == "meta":
+        return torch.empty(length, width)
     angles = torch.arange(length)[:, None] * torch.logspace(0, -4, width // 2)
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
@@ -92,6 +97,23 @@ def prefix_mask(visible: Tensor, length: int) -> Tensor:
     return torch.arange(length, device=visible.device) < visible[..., None]
 
 
+class MlpAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.keys = nn.Linear(width, width, bias=False)
+        self.values = nn.Linear(width, width, bias=False)
+        self.query = nn.Linear(width, width, bias=False)
+        self.score = nn.Linear(width, 1, bias=False)
+
+    def index(self, states: Tensor) -> Memory:
+        return {"keys": self.keys(states), "values": self.values(states)}
+
+    def forward(self, query: Tensor, memory: Memory, mask: Tensor) -> Tensor:
+        """`query` is [batch, 1, width] and `mask` [batch, 1, keys]."""
+        scores = self.score((memory["keys"] + self.query(query)).tanh_()).mT
+        return scores.masked_fill(~mask, -torch.inf).softmax(-1) @ memory["values"]
+
+
 class Layer(nn.Module):
     """Pre-norm attention and feed-forward. It attends to its own past unless it is given keys and values."""
 
@@ -105,7 +127,7 @@ class Layer(nn.Module):
         self.feed_forward_norm = nn.LayerNorm(width)
         self.expand = Projection(width, feed_forward)
         self.contract = Projection(feed_forward, width)
-        self.dropout = Dropout(width, dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(
         self,

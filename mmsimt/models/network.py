@@ -5,9 +5,8 @@ from torch import Tensor, nn
 
 from mmsimt.config.schema import ModelConfig
 from mmsimt.models.cache import Window
-from mmsimt.models.layers import Embedding, prefix_mask
-
-Memory = dict[str, Tensor]  # each [batch, source pieces or regions, width]
+from mmsimt.models.fusions import Fusion
+from mmsimt.models.layers import Embedding, Memory
 
 
 class Network(nn.Module):
@@ -16,7 +15,7 @@ class Network(nn.Module):
     S(i,j) = join(encode(source), see(image), query(target before j), pieces visible at i).
     """
 
-    absent_image: nn.Parameter
+    fusion: Fusion
 
     def __init__(self, config: ModelConfig, embedding: int, pieces: tuple[int, int], joint: bool) -> None:
         super().__init__()
@@ -35,22 +34,7 @@ class Network(nn.Module):
 
     def see(self, regions: Tensor | None, counts: Tensor | None) -> Memory:
         """`regions` is [batch, regions, feature width], of which the first `counts` are real."""
-        if regions is None or counts is None or self.config.fusion == "none":
-            return {}
-        if self.training and self.config.image_dropout:
-            counts = counts * (torch.rand(len(counts), device=counts.device) >= self.config.image_dropout)
-        if self.config.fusion == "concat":  # projecting the mean gives the mean of the projections, for less
-            regions = regions.sum(1, keepdim=True, dtype=torch.float32) / counts.clamp(min=1)[:, None, None]
-        projected = self.project_regions(regions.float())
-        projected = torch.where((counts > 0)[:, None, None], projected, self.absent_image.to(projected.dtype))
-        return self.index_regions(projected) | {"mask": prefix_mask(counts.clamp(min=1), regions.shape[1])[..., None]}
-
-    def project_regions(self, regions: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def index_regions(self, regions: Tensor) -> Memory:
-        """The share of fusion that is the same for every cell."""
-        raise NotImplementedError
+        return {} if regions is None or counts is None else self.fusion.see(regions, counts)
 
     def encode(self, source: Tensor, image: Memory, window: Window | None = None) -> Memory:
         """Causal: the memory of a piece depends on no later piece."""

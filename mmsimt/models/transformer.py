@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from mmsimt.config.schema import MAX_PIECES, ModelConfig
 from mmsimt.models.cache import Window
-from mmsimt.models.layers import Dropout, Layer, Projection, attend, prefix_mask, sinusoids
-from mmsimt.models.network import Memory, Network
+from mmsimt.models.fusions import make_fusion
+from mmsimt.models.layers import Dropout, Layer, Memory, Projection, prefix_mask, sinusoids
+from mmsimt.models.network import Network
 
 
 class Transformer(Network):
@@ -22,32 +23,18 @@ class Transformer(Network):
             return nn.ModuleList(Layer(width, config.feed_forward, config.heads, config.dropout) for _ in range(layers))
 
         self.register_buffer("positions", sinusoids(2 * MAX_PIECES + 2, width), persistent=False)
-        self.dropout = Dropout(width, config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.encoder = stack(config.encoder_layers)
         self.encoder_norm = nn.LayerNorm(width)
         self.newest = Projection(width, width)
         self.tower = stack(config.target_layers)
         self.joiner = stack(config.joiner_layers)
         self.norm = nn.LayerNorm(width)
-        if config.fusion != "none":
-            self.region_projection = nn.Sequential(nn.LayerNorm(feature_width), nn.Linear(feature_width, width))
-            self.absent_image = nn.Parameter(torch.zeros(width))
-            self.image_output = Projection(width, width)
-            nn.init.zeros_(self.image_output.weight)  # training starts from the text-only model
-        if config.fusion == "attention":
-            self.image_query = Projection(width, width)
-            self.image_keys_values = Projection(width, 2 * width)
-
-    def project_regions(self, regions: Tensor) -> Tensor:
-        return self.dropout(self.region_projection(regions))
-
-    def index_regions(self, regions: Tensor) -> Memory:
-        if self.config.fusion == "concat":
-            return {"share": self.image_output(regions)}
-        return {"keys_values": self.image_keys_values(regions)}
+        self.fusion = make_fusion(config, feature_width, pieces[1])
 
     def encode(self, source: Tensor, image: Memory, window: Window | None = None) -> Memory:
         states = self.encoder_norm(self._run(self.encoder, self.embed_source(source), window))
+        states = self.fusion.into_source(states, image)
         memory = {f"joiner{depth}": layer.keys_values(states) for depth, layer in enumerate(self.joiner)}  # type: ignore[operator]
         return memory | {"newest": self.newest(states)}
 
@@ -61,13 +48,7 @@ class Transformer(Network):
         for depth, layer in enumerate(self.joiner):
             states = layer(states, mask, memory[f"joiner{depth}"])
         states = self.norm(states)
-        # S is the concatenation [text; image] under the linear map [I, image_output], which is a sum.
-        if self.config.fusion == "concat":
-            return states + image["share"]
-        if self.config.fusion == "attention":
-            seen = attend(self.image_query(states), image["keys_values"], self.config.heads, image["mask"].mT)
-            return states + self.image_output(seen)
-        return states
+        return self.fusion.into_state(states, states, image)
 
     def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
         return self.join(memory, image, self.query(previous), visible)

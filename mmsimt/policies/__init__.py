@@ -5,7 +5,7 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from mmsimt.config.loading import validate
+from mmsimt.config.schema import validate
 from mmsimt.policies.base import Policy, Prediction, Step
 from mmsimt.policies.learned import Gsimt, MeaningfulUnit, Reinforced
 from mmsimt.policies.rules import AdaptiveWaitK, Consecutive, WaitIfDiff, WaitIfWorse, WaitK

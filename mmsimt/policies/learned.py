@@ -21,7 +21,9 @@ class Gsimt(Policy):
     rate: Positive = 3.0
 
     def write(self, step: Step) -> Tensor:
-        logits = step.network.heads["action"](step.prediction.states, step.prediction.best, step.read - step.written)
+        prediction = step.prediction
+        if (logits := prediction.writing) is None:
+            logits = step.network.heads["action"](prediction.states, prediction.best, step.read - step.written)
         reading = torch.sigmoid(-logits)
         if self.zeta is not None:
             diagonal = (step.position + 1).double() * step.length_ratio

@@ -35,15 +35,15 @@ class Service:
         self._jobs = 0
         self._images: OrderedDict[str, np.ndarray] = OrderedDict()  # features, by last use
         self._batcher.warm_up(limits.streams)
-        translator.read("Ready.", tokenized=False)  # loads the tokeniser now, not while streams wait
+        translator.read("Ready. Set.", tokenized=False)  # loads the tokeniser now, not while streams wait
 
     def health(self) -> Health:
         model = self.translator.model
         return Health(
             streams=len(self.streams),
-            source=model.card.source,
-            target=model.card.target,
-            policy=model.card.policy,
+            source=model.direction.source,
+            target=model.direction.target,
+            policy=model.direction.policy,
             heads=list(model.network.heads),
             takes_image=model.card.detector is not None,
             limits=dataclasses.asdict(self.limits),
@@ -81,9 +81,9 @@ class Service:
         def work() -> Results:
             pieces = 0
             for number, sentence in enumerate(request.sentences, 1):
-                source = translator.read(sentence, request.tokenized, number).source
-                limits.check_sentence(source, f"It is number {number}")
-                pieces += len(source.pieces) * getattr(policy, "beam", 1)
+                for reader in translator.read(sentence, request.tokenized, number):
+                    limits.check_sentence(reader.source, f"It is number {number}")
+                    pieces += len(reader.source.pieces) * getattr(policy, "beam", 1)
                 if pieces > limits.request_pieces:
                     raise UserError(f"The subwords, times the beam, are past the limit of {limits.request_pieces:,}")
             results = translator.translate(request.sentences, policy, images, request.tokenized)

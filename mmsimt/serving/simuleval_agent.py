@@ -13,7 +13,7 @@ from mmsimt_features.errors import UserError
 class Agent(TextToTextAgent):
     def __init__(self, args: Namespace) -> None:
         try:
-            translator = Translator.load(args.model, args.device)
+            translator = Translator.load(args.model, args.device, args.pair)
             self.stream = translator.stream(args.policy, args.image, args.tokenized, args.segment)
         except UserError as error:
             raise SystemExit(f"Error: {error}") from None
@@ -22,6 +22,7 @@ class Agent(TextToTextAgent):
     @staticmethod
     def add_args(parser: ArgumentParser) -> None:
         parser.add_argument("--model", required=True, help="A run folder, a model folder or a shipped name.")
+        parser.add_argument("--pair", help="As in en-fr, for a model with several pairs.")
         parser.add_argument("--policy", help="As in wait-k:k=3. By default, the model's own.")
         parser.add_argument("--image", type=Path, help="One picture for all the sentences.")
         parser.add_argument("--tokenized", action="store_true", help="Text is lower-cased and Moses-tokenised.")
@@ -37,4 +38,4 @@ class Agent(TextToTextAgent):
         finished = self.states.source_finished
         words = self.stream.push(" ".join(self.states.source[self.pushed :]), final=finished)
         self.pushed = len(self.states.source)
-        return WriteAction(" ".join(words), finished=finished) if words or finished else ReadAction()
+        return WriteAction(self.stream.separator.join(words), finished=finished) if words or finished else ReadAction()

@@ -14,8 +14,8 @@ KEPT_TOKENS = 256  # of the transcript; a recogniser cannot revise further back
 
 
 class Processor(SpeechProcessor):
-    """Config keys: `recognizer` (a speech processor's config), `model`, and optionally `policy`, `image`, `device`,
-    and `hold`: how many of the transcript's last words wait, since the recogniser may still extend or revise them.
+    """Config keys: `recognizer` (a speech processor's config), `model`, and optionally `pair`, `policy`, `image`,
+    `device` and `hold`: how many of the transcript's last words wait, since the recogniser may still extend or revise them.
     """
 
     translator: ClassVar[Translator]
@@ -23,7 +23,9 @@ class Processor(SpeechProcessor):
     @classmethod
     def load_model(cls, config: SimpleNamespace) -> None:
         if not hasattr(cls, "translator"):  # simulstream calls this for each processor of its pool
-            cls.translator = Translator.load(config.model, getattr(config, "device", None))
+            cls.translator = Translator.load(
+                config.model, getattr(config, "device", None), getattr(config, "pair", None)
+            )
         speech_processor_class_load(config.recognizer["type"]).load_model(SimpleNamespace(**config.recognizer))
 
     def __init__(self, config: SimpleNamespace) -> None:
@@ -38,7 +40,7 @@ class Processor(SpeechProcessor):
 
     def clear(self) -> None:
         self.recognizer.clear()
-        self.set_source_language(self.translator.model.card.source)
+        self.set_source_language(self.translator.model.direction.source)
         self.stream = self.translator.stream(getattr(self.config, "policy", None), self.regions, segment=True)
         self.tokens: list[str] = []
         self.pushed = 0  # words of `tokens`
@@ -48,7 +50,7 @@ class Processor(SpeechProcessor):
         self.recognizer.set_target_language(language)  # it transcribes
 
     def set_target_language(self, language: str) -> None:
-        if language != (target := self.translator.model.card.target):
+        if language != (target := self.translator.model.direction.target):
             raise UserError(f"This model translates into {target}, not {language}")
 
     def process_chunk(self, waveform: np.ndarray[Any, Any]) -> IncrementalOutput:
@@ -58,7 +60,7 @@ class Processor(SpeechProcessor):
         return self._translate(self.recognizer.end_of_stream(), final=True)
 
     def tokens_to_string(self, tokens: list[str]) -> str:
-        return " ".join(tokens)
+        return self.stream.separator.join(tokens)
 
     def _translate(self, heard: IncrementalOutput, final: bool) -> IncrementalOutput:
         self.tokens[max(0, len(self.tokens) - len(heard.deleted_tokens)) :] = heard.new_tokens

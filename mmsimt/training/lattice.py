@@ -9,11 +9,16 @@ from mmsimt.config.schema import LatticeConfig, TrainingConfig
 from mmsimt.data.batching import Batch
 from mmsimt.decoding.model import Model
 from mmsimt.lattice import band, log_likelihood, poisson_log_prior, posteriors, word_scores
+from mmsimt.models.fusions import WordPrior
 from mmsimt.models.heads import add_head
-from mmsimt.models.network import Memory, Network
+from mmsimt.models.layers import Memory
+from mmsimt.models.network import Network
 from mmsimt.training.paths import Objective, draw_multi_path_k, wait_k_reads
+from mmsimt.training.shortlist import Shortlist, make_shortlist
 
 CELLS_AT_ONCE = {"cpu": 4096, "cuda": 262_144}  # bounds the joiner's activations; on a CPU they stay in its cache
+GATE_LAG = 2  # units read less units written, up to which a word prior's gate learns at every cell
+REGRET_NATS = 5.0  # under `agreement`, for writing a piece that the whole sentence would surely not have given
 KEPT_BYTES = 4 << 30  # of a frozen backbone's scores, which never change
 
 
@@ -25,6 +30,11 @@ class Cells(NamedTuple):
     log_probs: Tensor  # of the target piece
     best: Tensor  # [cells, 2]
     lag: Tensor
+    shortlist: Shortlist | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in (*self, *(self.shortlist or ())) if isinstance(tensor, Tensor))
 
 
 class Lattice(NamedTuple):
@@ -68,8 +78,14 @@ def score_cells(network: Network, towers: Towers, batch: Batch, config: LatticeC
         states.append(joined.flatten(0, 1).index_select(0, kept))
         places.append((rows * m + part).flatten()[kept])
     packed, place = torch.cat(states), torch.cat(places)
-    scores = word_scores(packed, network.target_embedding.weight, batch.target.flatten()[place // m])
-    return Cells(place, packed, scores.log_probs, scores.best, place % m + 1 - batch.written.flatten()[place // m])
+    row = place // m  # in the flattened [batch, target]
+    lag = place % m + 1 - batch.written.flatten()[row]
+    if config.score == "agreement" or (network.fusion.candidates and towers.image):
+        whole = network.join(*towers, batch.visible[:, -1:].expand_as(batch.target)).flatten(0, 1)
+        log_probs, shortlist = make_shortlist(network, towers.image, batch, packed, whole, row)
+        return Cells(place, packed, log_probs, shortlist.log_probs[:, :2], lag, shortlist)
+    weight, target = batch.output_layer(network.target_embedding.weight)
+    return Cells(place, packed, *word_scores(packed, weight, target.flatten()[row]), lag)
 
 
 def spread(values: Tensor, cells: Cells, batch: Batch) -> Tensor:
@@ -80,16 +96,33 @@ def spread(values: Tensor, cells: Cells, batch: Batch) -> Tensor:
 
 
 def fill_lattice(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> Lattice:
+    return _fill(network, cells, batch, config)[0]
+
+
+def _fill(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> tuple[Lattice, Tensor]:
+    """Also gives what the picture adds to the target's log-probability at each cell."""
     write_logits = network.heads["action"](cells.states, cells.best, cells.lag)
-    words, writes = spread(cells.log_probs, cells, batch), spread(write_logits, cells, batch)
-    return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config))
+    scores, gains = cells.log_probs, torch.zeros_like(cells.log_probs)
+    if shortlist := cells.shortlist:
+        revised = shortlist.log_probs
+        if isinstance(network.fusion, WordPrior) and shortlist.lifts is not None and shortlist.fit is not None:
+            change, eagerness = network.fusion.weigh(
+                revised, write_logits.detach().float(), shortlist.lifts, shortlist.fit
+            )
+            gains = (change * shortlist.is_target).sum(1)
+            scores, revised, write_logits = scores + gains, revised + change, write_logits + eagerness
+        if config.score == "agreement":
+            scores = -REGRET_NATS * shortlist.regret.gather(1, revised.argmax(1, keepdim=True))[:, 0]
+    words, writes = spread(scores, cells, batch), spread(write_logits, cells, batch)
+    return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config)), gains
 
 
 def log_prior(batch: Batch, config: LatticeConfig) -> Tensor:
     n, m = batch.target.shape[1], batch.visible.shape[1]
     source, target = batch.source_lengths, batch.target_lengths
     diagonal = torch.arange(1, n + 1, device=source.device) * (source / target)[:, None]
-    prior = -config.lag_cost * (torch.arange(1, m + 1, device=source.device) - diagonal[..., None]).clamp(min=0)
+    above = torch.arange(1, m + 1, device=source.device) - diagonal[..., None]
+    prior = -config.lag_cost * (above if config.score == "agreement" else above.clamp(min=0))
     if config.prior == "poisson":
         prior = prior + poisson_log_prior(source, target, config.rate, config.zeta, shape=(n, m))
     return prior
@@ -118,8 +151,10 @@ class LatticeObjective(Objective):
         return self._sampled(towers, batch)
 
     def _loss(self, cells: Cells, batch: Batch) -> tuple[Tensor, Lattice]:
-        lattice = fill_lattice(self.network, cells, batch, self.lattice)
-        return -log_likelihood(*lattice, self.lattice.top_k).sum(), lattice
+        lattice, gains = _fill(self.network, cells, batch, self.lattice)
+        # A low threshold writes at cells that the posterior seldom visits, so a word prior's gate learns at those too.
+        near = cells.lag.abs() <= GATE_LAG
+        return -log_likelihood(*lattice, self.lattice.top_k).sum() - (gains * near).sum(), lattice
 
     def _sampled(self, towers: Towers, batch: Batch) -> Tensor:
         """The action head gets its exact gradient. The backbone gets that of one cell per row, drawn from the
@@ -146,7 +181,7 @@ class LatticeObjective(Objective):
             return self._kept[batch.pairs]
         self.network.train(self.lattice.noisy)
         cells = score_cells(self.network, run_towers(self.network, batch), batch, self.lattice)
-        self._kept_bytes += sum(tensor.nbytes for tensor in cells)
+        self._kept_bytes += cells.nbytes
         if self._kept_bytes <= KEPT_BYTES:
             self._kept[batch.pairs] = cells
         return cells

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from mmsimt.config.folders import CHECKPOINT
 from mmsimt.data.batching import Batch, Dataset
 from mmsimt.decoding.model import Model
 from mmsimt.decoding.translator import Translator
@@ -33,7 +34,6 @@ from mmsimt_features.team import Team
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint.pt"
 LOG_EVERY = 50  # updates
 PREFETCH = 3  # updates
 MAX_SKIPPED = 10  # updates in a row with a loss or gradient that is not finite
@@ -56,7 +56,7 @@ class Trainer:
         self.metrics: MetricsLog | None = None
         self._skipped = 0
 
-    def fit(self, validation: TestSet, folder: Path) -> None:
+    def fit(self, validation: dict[str, TestSet], folder: Path) -> None:
         """Trains, or resumes, and leaves the best model in `folder`."""
         parts = [self.model.network, *self.optimizers]
         if (folder / CHECKPOINT).exists():
@@ -147,7 +147,7 @@ class Trainer:
                 yield loading.popleft().result()
             yield from (future.result() for future in loading)
 
-    def _validate(self, validation: TestSet, folder: Path) -> None:
+    def _validate(self, validation: dict[str, TestSet], folder: Path) -> None:
         progress, config, team = self.progress, self.config, self.team
         judged = replace(self.model, network=copy.deepcopy(self.model.network).eval())
         if config.average > 1:
@@ -155,12 +155,12 @@ class Trainer:
             progress.recent = [*progress.recent, weights][-config.average :]
             mean = {name: torch.stack([each[name] for each in progress.recent]).mean(0) for name in weights}
             judged.network.load_state_dict(mean)
-        share = math.ceil(len(validation.sources) / team.size)
-        own = validation[team.rank * share : (team.rank + 1) * share].decode(Translator(judged), [None])[0]
-        bleu, lag = bleu_and_lag(team.gather(own))
-        lag = lag if math.isfinite(lag or math.nan) else 0.0
-        self._record(BLEU=bleu, AL_hyp=lag)
-        log.info("%s, epoch %d: validation BLEU %.2f at lag %.2f", folder.name, progress.epoch, bleu, lag)
+        scores = {pair: self._score(judged.for_pair(pair), sentences) for pair, sentences in validation.items()}
+        bleu, lag = np.mean(list(scores.values()), axis=0).tolist()
+        each = scores if len(scores) > 1 else {}
+        self._record(BLEU=bleu, AL_hyp=lag, **{f"BLEU {pair}": own[0] for pair, own in each.items()})
+        details = "".join(f"; {pair} {own[0]:.2f} at {own[1]:.2f}" for pair, own in each.items())
+        log.info("%s, epoch %d: validation BLEU %.2f at lag %.2f%s", folder.name, progress.epoch, bleu, lag, details)
         merit = (-max(0.0, lag - (config.max_lag or math.inf)), bleu)
         progress.stale = 0 if progress.best is None or merit > progress.best else progress.stale + 1
         progress.halvings += progress.stale > 0 and progress.stale % PLATEAU == 0
@@ -168,6 +168,13 @@ class Trainer:
             progress.best = max(merit, progress.best or merit)
             if team.leads:
                 judged.save(folder)
+
+    def _score(self, model: Model, validation: TestSet) -> tuple[float, float]:
+        """BLEU and lag. Each process translates its share."""
+        share = math.ceil(len(validation.sources) / self.team.size)
+        own = validation[self.team.rank * share : (self.team.rank + 1) * share].decode(Translator(model), [None])[0]
+        bleu, lag = bleu_and_lag(self.team.gather(own))
+        return bleu, lag if math.isfinite(lag) else 0.0
 
     def _checkpoint(self, folder: Path, parts: list[Any], signals: list[int], due: bool) -> None:
         """Saves if it is due or any process has had a signal, and then stops for the signal."""

@@ -15,7 +15,7 @@ from mmsimt.lattice import weighted_nll
 class Objective(nn.Module):
     """Called on a batch, gives the loss summed over it. The loop divides by the target pieces of the whole update."""
 
-    default_policy: str
+    default_policy: str | None  # None keeps that of the model that it starts from
     fixed_batches = False  # the same pairs stay together in every epoch, so that work on a batch can be kept
 
     def __init__(self, model: Model, config: TrainingConfig) -> None:
@@ -24,6 +24,8 @@ class Objective(nn.Module):
         self.network = model.network
         self.config = config
         self.network.heads.requires_grad_(False)  # inherited heads stay as they are
+        if self.network.fusion.candidates:  # it only reranks, which the lattice objective alone trains
+            self.network.fusion.requires_grad_(False)
 
     def train_only(self, head: Head) -> None:
         self.network.requires_grad_(False)
@@ -34,9 +36,9 @@ class Objective(nn.Module):
         config = self.config
         passes = 2 if config.consistency else 1
         vectors = [self.network.readout(states().flatten(0, 1).index_select(0, batch.real)) for _ in range(passes)]
-        twins, targets = torch.stack(vectors, 1).flatten(0, 1), batch.target.flatten()[batch.real]
-        weight, smoothing = self.network.target_embedding.weight, config.label_smoothing
-        loss = weighted_nll(twins, weight, targets.repeat_interleave(passes), None, smoothing, config.consistency)
+        weight, target = batch.output_layer(self.network.target_embedding.weight)
+        twins, targets = torch.stack(vectors, 1).flatten(0, 1), target.flatten()[batch.real].repeat_interleave(passes)
+        loss = weighted_nll(twins, weight, targets, None, config.label_smoothing, config.consistency)
         return loss / passes
 
 

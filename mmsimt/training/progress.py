@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mmsimt.models.build import rename_first_format
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import replacing, write_text
 
@@ -40,11 +41,25 @@ def save_checkpoint(path: Path, progress: Progress, parts: list[Any]) -> None:
 def load_checkpoint(path: Path, parts: list[Any]) -> Progress:
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
+        _from_first_format(saved, *parts[:2])
         for part, state in zip(parts, saved["parts"], strict=True):
             part.load_state_dict(state)
         return Progress(**saved["progress"])
     except (OSError, RuntimeError, ValueError, KeyError, TypeError, EOFError, pickle.UnpicklingError) as error:
         raise UserError(f"{path} is damaged or from another model. Delete it to train from the start.") from error
+
+
+def _from_first_format(saved: dict[str, Any], network: Any, adamw: Any) -> None:
+    """Its fusion's weights had other names, and AdamW had the absent image first among the vectors."""
+    weights, optimizer = saved["parts"][:2]
+    if "absent_image" not in weights:
+        return
+    saved["parts"][0] = rename_first_format(weights)
+    saved["progress"]["recent"] = list(map(rename_first_format, saved["progress"]["recent"]))
+    order = optimizer["param_groups"][1]["params"]
+    for place, parameter in enumerate(adamw.param_groups[1]["params"]):
+        if parameter is network.fusion.absent_image:
+            order.insert(place, order.pop(0))
 
 
 class MetricsLog:

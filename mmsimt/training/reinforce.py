@@ -86,7 +86,7 @@ def roll_out(model: Model, batch: Batch, policy: Policy, samples: int = 1) -> li
         hypotheses += [Hypothesis(source, policy) for _ in range(samples)]
     model.network.eval()
     with torch.autocast(model.network.device.type, enabled=False):
-        Engine(model).advance(hypotheses)
+        Engine(model.for_pair(batch.output.pair)).advance(hypotheses)
     return hypotheses
 
 

@@ -22,10 +22,11 @@ class SegmenterObjective(Objective):
     A batch's sentences are of one length, so from longer rows the tagger would learn to count words.
     """
 
+    default_policy = None
+
     def __init__(self, model: Model, config: TrainingConfig) -> None:
         # Validation translates whole sentences, so its BLEU cannot tell one segmenter from another.
         super().__init__(model, config.model_copy(update={"keep": "last", "patience": None}))
-        self.default_policy = model.card.policy
         add_head(self.network, "segmenter")
         self.train_only("segmenter")
 

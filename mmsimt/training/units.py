@@ -39,9 +39,9 @@ class UnitObjective(Objective):
     def _label(self, batch: Batch) -> Tensor:
         network = self.network
         wholes = [hypothesis.pieces for hypothesis in roll_out(self.model, batch, Consecutive())]
-        previous = pad_sequence([torch.tensor([END, *pieces]) for pieces in wholes], batch_first=True).to(
-            network.device
-        )
+        started = [torch.tensor([batch.output.start, *pieces]) for pieces in wholes]
+        previous = pad_sequence(started, batch_first=True).to(network.device)
+        weight, _ = batch.output_layer(network.target_embedding.weight)
         image = network.see(batch.regions, batch.region_counts)
         guesses = []
         for visible in batch.visible.split(1, dim=1):
@@ -49,11 +49,11 @@ class UnitObjective(Objective):
             states = network.path_states(
                 network.encode(closed, image), image, previous, (visible + 1).expand_as(previous)
             )
-            guesses.append(F.linear(network.readout(states), network.target_embedding.weight).argmax(-1))
+            guesses.append(F.linear(network.readout(states), weight).argmax(-1))
+        best = torch.stack(guesses, 1).cpu().numpy()
+        best = best if batch.output.pieces is None else batch.output.pieces[best]
         stops = set(self.model.vocabularies.target.stops)
-        labels = [
-            find_units(own, whole, stops) for own, whole in zip(torch.stack(guesses, 1).tolist(), wholes, strict=True)
-        ]
+        labels = [find_units(own, whole, stops) for own, whole in zip(best.tolist(), wholes, strict=True)]
         return torch.tensor(labels, dtype=torch.float32, device=network.device)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mmsimt.config.schema import DataConfig
 from mmsimt.data.batching import Dataset
-from mmsimt.data.corpus import Corpus, learn_vocabularies, read_together, split_files
+from mmsimt.data.corpus import Corpus, Part, learn_vocabularies, read_together, split_files
 from mmsimt.data.subwords import END, UNKNOWN, Vocabulary
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import clean
@@ -22,7 +22,7 @@ def prepare(folder, source, target, images=None, suffix="", **settings):
     for name, content in zip(names.values(), (source, target, images), strict=False):
         (folder / name).write_bytes(content if isinstance(content, bytes) else "\n".join([*content, ""]).encode())
     data = DataConfig(**{"root": folder, "source": "en", "target": "de", "train": names, "valid": names} | settings)
-    parts = split_files(data, data.train)
+    parts = list(map(Part, split_files(data, data.train)))
     vocabularies = learn_vocabularies(parts, data, folder / "cache")
     corpus = Corpus.prepare(parts, data, vocabularies, folder / "cache")
     return Dataset(corpus, vocabularies, data.unit, np.arange(len(corpus)))
@@ -105,7 +105,7 @@ def test_the_cache_is_reused_until_an_input_changes(tmp_path):
     data = DataConfig(
         root=tmp_path, source="en", target="de", **{s: {"source": "s", "target": "t"} for s in ("train", "valid")}
     )
-    again = Corpus.prepare(split_files(data, data.train), data, first.vocabularies, tmp_path / "cache")
+    again = Corpus.prepare([Part(*split_files(data, data.train))], data, first.vocabularies, tmp_path / "cache")
     assert again.folder == first.corpus.folder
     assert sentences(prepare(tmp_path, SOURCE[::-1], TARGET))[0] == SOURCE[::-1]  # the same size
 

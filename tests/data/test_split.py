@@ -1,10 +1,11 @@
+import shutil
 from collections import Counter
 
 import pytest
 
 from mmsimt.config.loading import load_experiment
 from mmsimt.data.corpus import Files, read_rows, split_files
-from mmsimt.data.split import split_corpus
+from mmsimt.data.split import open_corpus, split_corpus
 from mmsimt_features.errors import UserError
 
 
@@ -18,13 +19,18 @@ def files(tmp_path):
     return paths
 
 
+def split(files, pair, pictures, out, columns=None):
+    source, target, images = (*files, None, None)[:3]
+    return split_corpus(open_corpus(source, target, pair, columns, images, pictures), pair, pictures, out)
+
+
 def splits(config):
     data = load_experiment(config).systems["gsimt"].data
     return [list(read_rows(split_files(data, split))) for split in (data.train, data.valid, data.test)]
 
 
 def test_no_line_is_lost_and_no_picture_is_in_two_splits(files, tmp_path):
-    sizes = split_corpus(files, "en-no", tmp_path, tmp_path / "out")
+    sizes = split(files, "en-no", tmp_path, tmp_path / "out")
     parts = splits(tmp_path / "out/config.yaml")
     assert Counter(row for part in parts for row in part) == Counter(read_rows([files]))
     assert list(sizes.values()) == list(map(len, parts))
@@ -35,7 +41,7 @@ def test_no_line_is_lost_and_no_picture_is_in_two_splits(files, tmp_path):
 
 def test_copies_of_a_sentence_stay_together(tmp_path):
     (path := tmp_path / "text").write_text("".join(f"sentence {n % 50}\n" for n in range(200)))
-    split_corpus(Files(path, path), "en-nl", None, tmp_path / "out")
+    split(Files(path, shutil.copy(path, tmp_path / "twin")), "en-nl", None, tmp_path / "out")
     assert [(len(part), len(set(part))) for part in splits(tmp_path / "out/config.yaml")] == [
         (160, 40),
         (20, 5),
@@ -53,8 +59,9 @@ def test_mistakes_are_refused_before_anything_is_written(files, tmp_path):
         ((files, "en-nl", tmp_path / "none", out), "no folder"),
         ((files, "en-nl", tmp_path, tmp_path), "not empty"),
         ((Files(files.source, short), "en-nl", None, out), "short has 2"),
-        ((Files(short, short), "en-nl", None, out), "too few"),
+        ((Files(short, shutil.copy(short, tmp_path / "twin")), "en-nl", None, out), "too few"),
+        ((Files(short, short), "en-nl", None, out), "named twice"),
     ]:
         with pytest.raises(UserError, match=message):
-            split_corpus(*arguments)
+            split(*arguments)
     assert not out.exists()

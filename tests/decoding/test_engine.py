@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ class Slow:
     def __init__(self, model, line, regions=None):
         self.network = model.network
         self.words = [model.vocabularies.source.encode([word]) for word in line.split()]
+        self.vocabulary = model.vocabularies.target
         self.ends_word = model.vocabularies.target.ends_word
         self.pieces, self.seen, self.delays = [], [], []
         self.image = {}
@@ -49,9 +51,19 @@ class Slow:
         log_probs[: END + (read < len(self.words))] = -math.inf
         return state, log_probs
 
+    def loops(self, piece, read):
+        """By regular expressions, on a letter for each piece."""
+        written, source = ("".join(chr(256 + each) for each in side) for side in (self.pieces, self.source(read)))
+        allowed = 1 if piece in self.vocabulary.stops and self.pieces[-1:] == [piece] else 2
+        allowed = 12 if self.vocabulary.texts[piece].isdigit() else allowed
+        letter = chr(256 + piece)
+        copies = max((n for n in range(1, 20) if re.search(rf"({letter}.{{0,15}})\1{{{n - 1}}}$", written)), default=0)
+        more_in_source = rf"((.).{{0,15}})\1{{{copies - 1}}}\2" if copies > 1 else r"(.{1,16})\1"
+        return copies >= allowed and not re.search(more_in_source, source)
+
     def decode(self, rule):
         """`rule(self, read, written)` gives the context to write from, or None to read."""
-        read, whole = 1, len(self.words)
+        read, whole, diverted = 1, len(self.words), False
         while True:
             capped = len(self.pieces) >= 3 * len(self.source(read)) + 10
             written = int(self.ends_word[self.pieces].sum())
@@ -59,7 +71,14 @@ class Slow:
             if read < whole and (capped or context is None):
                 read += 1
                 continue
-            piece = int(self.predict(context)[1].argmax())
+            piece, runner_up = self.predict(context)[1].topk(2).indices.tolist()
+            self.predict(read)
+            after_stop = bool(self.pieces) and self.pieces[-1] in self.vocabulary.stops
+            if read < whole and (self.loops(piece, read) or (after_stop and self.wants_to_end)):
+                read += 1
+                continue
+            if piece != END and self.loops(piece, read):
+                piece, diverted = END if diverted or after_stop else runner_up, True
             if capped or piece == END:
                 return self.pieces, self.delays
             self.pieces.append(piece)
@@ -139,7 +158,8 @@ def decode(translator, specs, word_by_word=False):
 def test_all_policies_in_one_batch_match_the_slow_decoder(untrained, architecture):
     translator = untrained(**architecture)
     model = translator.model
-    model.card = model.card.model_copy(update={"length_ratio": 0.25})
+    pair = model.direction.model_copy(update={"length_ratio": 0.25})
+    model.card = model.card.model_copy(update={"pairs": (pair,)})
     rules = RULES if "fusion" not in architecture else {"wait-k:k=2": wait_2}
     expected = [
         Slow(model, line, regions).decode(rule)
@@ -174,6 +194,9 @@ def test_beam_search_matches_one_without_caches(untrained, architecture):
                 scores = enumerate(slow.predict(len(slow.words))[1].tolist())
                 candidates += [(total + score, [*path, piece]) for piece, score in scores]
             kept = sorted(candidates, reverse=True)[: width - len(finished)]
+            for _, path in kept:
+                slow.pieces = path[:-1]
+                path[-1] = END if slow.loops(path[-1], len(slow.words)) else path[-1]
             live = [each for each in kept if each[1][-1] != END and len(each[1]) < 3 * visible + 10]
             finished += [(total / len(path), path) for total, path in kept if (total, path) not in live]
         expected.append([piece for piece in max(finished)[1] if piece != END])

@@ -87,7 +87,7 @@ def test_a_model_that_needs_an_image_says_so(demo_run):
         Translator.load(demo_run / "models" / "dec-od").translate([LINE])
 
 
-@pytest.mark.parametrize("name", ["model.json", "weights.safetensors", "source.spm", "target.spm", "casing.json"])
+@pytest.mark.parametrize("name", ["model.json", "weights.safetensors", "source.spm", "target.spm", "languages.json"])
 @pytest.mark.parametrize("damage", ["cut", "empty", "foreign"])
 def test_a_damaged_model_names_the_file(tiny_model, tmp_path, name, damage):
     path = shutil.copytree(tiny_model, tmp_path / "model") / name

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from mmsimt.evaluation import results
-from mmsimt.evaluation.results import Point, has_point, load_points, save_point
+from mmsimt.evaluation.results import Point, load_points, save_point, stored_origin
 from mmsimt.evaluation.scores import score
 from mmsimt_features.errors import UserError
 
@@ -11,12 +11,12 @@ POINT = Point("GSiMT", "gsimt:threshold=0.5", "test", 1, "none", "en-de")
 
 
 def test_a_point_comes_back_as_it_was_saved(tmp_path, wait_k):
-    assert not has_point(tmp_path, POINT)
+    assert not stored_origin(tmp_path, POINT)
     assert load_points(tmp_path) == []
     save_point(tmp_path, POINT, wait_k(2))
     save_point(tmp_path, POINT, wait_k(3))
     [result] = load_points(tmp_path)
-    assert has_point(tmp_path, POINT)
+    assert stored_origin(tmp_path, POINT)
     assert (result.point, result.instances(), result.scores) == (POINT, wait_k(3), score(wait_k(3)))
 
 
@@ -36,7 +36,7 @@ def test_an_interrupted_save_never_leaves_old_scores_with_a_new_log(tmp_path, wa
     monkeypatch.setattr(results, "write_text", full_disk)
     with pytest.raises(OSError, match="full"):
         save_point(tmp_path, POINT, wait_k(3))
-    assert not has_point(tmp_path, POINT)
+    assert not stored_origin(tmp_path, POINT)
 
 
 @pytest.mark.parametrize(("text", "message"), [('{"format": 9}', "has format 9"), ("[]", "damaged")])

@@ -50,7 +50,7 @@ def test_chosen_systems_run_alone_and_the_folder_keeps_its_first(go, tiny_config
     assert list(chosen.systems) == ["only", "more"] and chosen.report.baseline is None
     run(load_experiment(tiny_config, overrides, only=["last"]), out := go(), "cpu")
     assert {path.name for path in (out / "models").iterdir()} == {"only", "last"}
-    assert find_model(out).name == "only"
+    assert find_model(out)[0].name == "only"
 
 
 def test_a_changed_config_or_corpus_or_a_second_run_is_refused(go, shapes, tmp_path):

@@ -20,7 +20,7 @@ from mmsimt_features.detectors.rcnn import best_distinct
 from mmsimt_features.detectors.roi_align import roi_align
 from mmsimt_features.devices import choose_device
 from mmsimt_features.errors import UserError
-from mmsimt_features.store import DetectorRecord
+from mmsimt_features.record import DetectorRecord
 
 SMALL_RESNET = {"embedding_size": 8, "hidden_sizes": [16, 16, 32, 32], "depths": [1, 1, 1, 1]}
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from mmsimt_features.errors import UserError
-from mmsimt_features.store import DetectorRecord, FeatureStore, Regions
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import FeatureStore, Regions
 from mmsimt_features.writer import Header, Row, write_store
 
 RECORD = DetectorRecord("tiny", "none", {"size": 64}, 5)

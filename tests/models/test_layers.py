@@ -25,7 +25,7 @@ def test_attention_for_training_equals_torchs_fused_one(causal):
 
 def test_pooled_dropout_keeps_the_mean_and_varies():
     torch.manual_seed(0)
-    dropout = Dropout(64, 0.3)
+    dropout = Dropout(0.3)
     first, second = dropout(torch.ones(4000, 64)), dropout(torch.ones(4000, 64))
     assert first.mean() == pytest.approx(1, abs=0.01)
     assert (first == 0).float().mean() == pytest.approx(0.3, abs=0.01)

@@ -5,7 +5,8 @@ from importlib import import_module
 from mmsimt_features.detectors.base import Detector, Options
 from mmsimt_features.detectors.spec import DEFAULT_DETECTOR, DETECTORS, Spec
 from mmsimt_features.errors import UserError
-from mmsimt_features.store import IMPORTED, DetectorRecord, Regions
+from mmsimt_features.record import IMPORTED, DetectorRecord
+from mmsimt_features.store import Regions
 
 __all__ = ["DEFAULT_DETECTOR", "Detector", "Regions", "Spec", "load_detector", "load_recorded"]
 

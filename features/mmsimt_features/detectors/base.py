@@ -10,7 +10,8 @@ from PIL import Image
 
 from mmsimt_features.errors import UserError, unknown
 from mmsimt_features.images import open_image
-from mmsimt_features.store import DetectorRecord, Regions
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import Regions
 
 Key = TypeVar("Key")
 
@@ -49,6 +50,10 @@ class Detector(ABC):
     @abstractmethod
     def detect_batch(self, pixels: np.ndarray) -> list[Regions]:
         """The regions of prepared images of one shape, [batch, height, width, 3]."""
+
+    def embed_captions(self, captions: Sequence[str]) -> Iterator[np.ndarray]:
+        """For a kind that reads text: embeddings [captions, width] beside the pictures', a batch at a time."""
+        raise NotImplementedError
 
     def detect(self, images: Sequence[Image.Image]) -> list[Regions]:
         found = dict(self.detect_prepared(enumerate(self.prepare(open_image(image)) for image in images)))

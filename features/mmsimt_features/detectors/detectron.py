@@ -20,11 +20,12 @@ from torch import Tensor, nn
 from mmsimt_features.detectors import caffe_layout
 from mmsimt_features.detectors.base import Options
 from mmsimt_features.detectors.checkpoints import load_weights, read_weights
-from mmsimt_features.detectors.network import file_identity, fold_norm
+from mmsimt_features.detectors.network import fold_norm
 from mmsimt_features.detectors.rcnn import RcnnDetector
 from mmsimt_features.detectors.roi_align import roi_align
 from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.errors import UserError
+from mmsimt_features.files import checksum
 
 with warnings.catch_warnings(action="ignore"):  # about its use of pkg_resources
     from detectron2 import model_zoo
@@ -65,8 +66,8 @@ class Detectron2(RcnnDetector):
         self.pooled_maps = config.MODEL.ROI_HEADS.IN_FEATURES
         self.max_overlap = config.MODEL.ROI_HEADS.NMS_THRESH_TEST
         self.classes = _class_names(spec, config)
-        own = {"config": file_identity(Path(spec.model))} if Path(spec.model).is_absolute() else {}
-        self.record = self.describe(spec, path, self.predictor.cls_score.in_features, **own)
+        own = {"config": f"sha256:{checksum(Path(spec.model))}"} if Path(spec.model).is_absolute() else {}
+        self.record = self.describe(spec, [path], self.predictor.cls_score.in_features, **own)
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """Exactly DefaultPredictor's input."""

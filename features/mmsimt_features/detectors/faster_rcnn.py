@@ -39,7 +39,7 @@ class FasterRcnn(RcnnDetector):
         self.max_overlap = self.heads.nms_thresh
         self.run_fast(self.network.backbone, self.network.rpn.head, self.heads.box_head)
         self.network.eval().to(self.device)
-        self.record = self.describe(spec, path, self.heads.box_predictor.cls_score.in_features)
+        self.record = self.describe(spec, [path], self.heads.box_predictor.cls_score.in_features)
 
     def propose(self, pixels: Tensor) -> tuple[dict[str, Tensor], list[Tensor]]:
         images = ImageList(normalise(pixels), [pixels.shape[2:]] * len(pixels))

@@ -1,7 +1,7 @@
 """What the neural detectors share: device, precision, input scaling and a faster backbone."""
 
-import hashlib
 from abc import abstractmethod
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from mmsimt_features.detectors.onednn import use_onednn
 from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.devices import choose_device, fast_half
 from mmsimt_features.errors import UserError
-from mmsimt_features.store import DetectorRecord, Regions
+from mmsimt_features.files import checksum
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import Regions
 
 GPU_BATCH_PIXELS = 8_000_000
 STRIDE = 32
@@ -42,9 +44,9 @@ class NetworkDetector(Detector):
     def forward(self, pixels: Tensor) -> list[Regions]:
         """`pixels` is RGB from 0 to 255 in float32, [batch, 3, height, width], on the device."""
 
-    def describe(self, spec: Spec, weights: Path, width: int, **settings: Any) -> DetectorRecord:
+    def describe(self, spec: Spec, weights: Sequence[Path], width: int, **settings: Any) -> DetectorRecord:
         common = {"size": self.size, "regions": self.max_regions, "precision": self.precision}
-        return DetectorRecord(str(spec), file_identity(weights), common | settings, width)
+        return DetectorRecord(str(spec), "sha256:" + "+".join(map(checksum, weights)), common | settings, width)
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """The shorter side becomes `size`. Both are rounded to the network's stride, so that few shapes remain."""
@@ -75,15 +77,12 @@ class NetworkDetector(Detector):
         for layer in layers.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.weight.data = layer.weight.data.to(self.dtype)
+            if isinstance(layer, nn.MultiheadAttention):  # cast by autocast, it would be copied for every token
+                layer.in_proj_weight.data = layer.in_proj_weight.data.to(self.dtype)
             if isinstance(layer, nn.Conv2d):
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         if self.device.type == "cpu" and self.dtype == torch.float32 and torch.backends.mkldnn.is_available():
             use_onednn(layers)
-
-
-def file_identity(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
 def fold_norm(convolution: nn.Conv2d, norm: Any) -> None:
@@ -93,9 +92,9 @@ def fold_norm(convolution: nn.Conv2d, norm: Any) -> None:
     )
 
 
-def normalise(pixels: Tensor) -> Tensor:
-    mean, std = (255 * pixels.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
-    return (pixels - mean) / std
+def normalise(pixels: Tensor, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD) -> Tensor:
+    centre, spread = (255 * pixels.new_tensor(values).view(3, 1, 1) for values in (mean, std))
+    return (pixels - centre) / spread
 
 
 def to_regions(features: Tensor, boxes: Tensor, labels: Tensor, scores: Tensor) -> Regions:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mmsimt_features.errors import UserError, unknown
 from mmsimt_features.lines import read_lines
+from mmsimt_features.record import DetectorRecord
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,8 @@ class Kind:
     implementation: str
     default_model: str = ""
     keys: tuple[str, ...] = ()
+    whole_first: bool = False  # its first region stands for the whole picture
+    reads_text: bool = False  # it can embed captions
 
 
 DEFAULT_DETECTOR = "detr"
@@ -22,6 +25,9 @@ DETECTORS = {
     ),
     "faster-rcnn": Kind("faster_rcnn.FasterRcnn", "fasterrcnn_resnet50_fpn", ("weights", "proposals", "classes")),
     "resnet": Kind("resnet.ResnetGrid", "microsoft/resnet-50"),
+    "siglip": Kind("encoders.Siglip", "google/siglip-base-patch16-224", whole_first=True, reads_text=True),
+    "clip": Kind("encoders.Clip", "openai/clip-vit-base-patch32", whole_first=True, reads_text=True),
+    "dinov2": Kind("encoders.Dinov2", "facebook/dinov2-small", whole_first=True),
     "tiny": Kind("tiny.Tiny"),
 }
 FILE_KEYS = ("weights", "classes")
@@ -64,6 +70,11 @@ class Spec:
     def local_files(self) -> list[Path]:
         paths = [Path(value) for value in (self.model, *self.values.values()) if Path(value).is_absolute()]
         return [file for path in paths for file in [path, *sorted(path.glob("*"))] if file.is_file()]
+
+
+def kind_of(record: DetectorRecord) -> Kind:
+    """Imported features are of no known kind."""
+    return DETECTORS.get(record.name.partition(":")[0], Kind(""))
 
 
 def _absolute(name: str) -> str:

@@ -5,7 +5,8 @@ from PIL import Image
 
 from mmsimt_features.detectors.base import Detector, Options
 from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.store import DetectorRecord, Regions
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import Regions
 
 COLOURS = 64  # four levels for each of red, green and blue
 FILLS = np.linspace(0.3, 1, 8)  # the share of its box that a shape covers: a triangle 0.5, a disc 0.79, a square 1

@@ -7,12 +7,13 @@ import numpy as np
 
 from mmsimt_features.errors import UserError
 from mmsimt_features.importers.archive import list_for, read_archive
-from mmsimt_features.importers.arrays import read_npy, read_npz
+from mmsimt_features.importers.arrays import npy_layout, read_npy, read_npz
 from mmsimt_features.importers.tsv import read_tsv
 from mmsimt_features.names import read_names
 from mmsimt_features.progress import progress_bar
+from mmsimt_features.record import IMPORTED, DetectorRecord
 from mmsimt_features.shards import Shards
-from mmsimt_features.store import IMPORTED, DetectorRecord, FeatureStore
+from mmsimt_features.store import FeatureStore
 from mmsimt_features.writer import Header, Row, to_half
 
 SHARD_BYTES = 64 << 20
@@ -78,7 +79,7 @@ def _open(
         raise UserError(f"The rows of {source} have no names: give --list the split's image list")
     if name.endswith(".npz"):
         return "bottom-up-npz", names, read_npz(source, names, str(source))
-    return "resnet-npy", names, read_npy(source, names)
+    return npy_layout(source, len(names)), names, read_npy(source, names)
 
 
 def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:

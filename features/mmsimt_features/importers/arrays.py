@@ -1,4 +1,4 @@
-"""NumPy files whose rows follow an image list: Multi30K's bottom-up `.npz` and its ResNet `.npy`."""
+"""NumPy files whose rows follow an image list: Multi30K's bottom-up `.npz` and `.npy` of ResNets and ViTs."""
 
 import logging
 import math
@@ -16,6 +16,7 @@ from mmsimt_features.store import Regions
 from mmsimt_features.writer import Row
 
 MAX_ROW_BYTES = 32 << 20
+MAX_TOKENS = 4096 + 16  # a grid of 64 x 64, with CLS and registers
 logger = logging.getLogger(__name__)
 
 
@@ -56,12 +57,30 @@ def _blaming(label: str) -> Iterator[None]:
 def read_npy(path: Path, names: list[str]) -> Iterator[Row]:
     with _blaming(str(path)), path.open("rb") as stream:
         rows = RowReader(stream, len(names))
-        if len(rows.shape) not in (2, 4):
-            raise ValueError(f"its shape is {rows.shape}, not (images, channels) or (images, channels, height, width)")
+        if len(rows.shape) > 4:
+            shapes = "(images, channels), (images, tokens, width) or (images, channels, height, width)"
+            raise ValueError(f"its shape is {rows.shape}, not {shapes}")
+        if len(rows.shape) == 3 and rows.shape[1] > MAX_TOKENS:
+            raise ValueError(f"its shape {rows.shape} has more than the limit of {MAX_TOKENS:,} tokens for an image")
         if len(rows.shape) == 4 and rows.shape[1] == rows.shape[2] < rows.shape[3]:
             raise ValueError(f"its shape {rows.shape} has the channels last; save array.transpose(0, 3, 1, 2).copy()")
-        for name, grid in zip(names, rows, strict=True):
-            yield Row(name, Regions.from_grid(grid if grid.ndim == 3 else grid[:, None, None]))
+        for name, row in zip(names, rows, strict=True):
+            yield Row(
+                name,
+                _from_tokens(row) if row.ndim == 2 else Regions.from_grid(row if row.ndim == 3 else row[:, None, None]),
+            )
+
+
+def _from_tokens(tokens: np.ndarray) -> Regions:
+    """The last tokens are taken for a square of patches, and those before them for the whole picture, as CLS is."""
+    side = math.isqrt(len(tokens))
+    whole = len(tokens) - side**2
+    return Regions.from_tokens(tokens[:whole], tokens[whole:].T.reshape(-1, side, side))
+
+
+def npy_layout(path: Path, images: int) -> str:
+    with _blaming(str(path)), path.open("rb") as stream:
+        return "vit-npy" if len(RowReader(stream, images).shape) == 3 else "resnet-npy"
 
 
 def read_npz(path: Path, names: list[str], label: str) -> Iterator[Row]:

@@ -21,15 +21,16 @@ function timeline(sourceLength, delays) {
 }
 
 // A log in subwords holds their number but not their text: draw a square for each, and the whole text below.
-function row(name, detail, text, marks, inWords) {
+function row(name, detail, text, marks, effects, inWords) {
   const heading = element("th", name);
   heading.scope = "row";
   heading.append(element("small", detail));
   const cell = element("td");
-  const words = text.split(" ");
+  const spaced = text.trim().split(/\s+/);
+  const words = spaced.length === marks.length ? spaced : [...spaced.join("")]; // a script without spaces
   const spelt = inWords && words.length === marks.length;
   marks.forEach((mark, position) => {
-    const word = element("span", "", "word");
+    const word = element("span", "", `word ${effects[position] ?? ""}`.trim());
     word.append(element("span", spelt ? words[position] : "■"), element("small", mark));
     cell.append(word, " ");
   });
@@ -69,10 +70,10 @@ function setUp(box) {
     const sourceLength = Math.max(...outputs.map(([length]) => length));
     const delays = outputs.map(([, , own]) => own.map((delay) => Math.min(delay, sourceLength)));
     states = timeline(sourceLength, delays);
-    sourceRow = row("Source", "", source, Array.from({ length: sourceLength }, (_, position) => position + 1), words);
+    sourceRow = row("Source", "", source, Array.from({ length: sourceLength }, (_, position) => position + 1), [], words);
     sourceRow.className = "source";
     systemRows = systems.map(({ label, policy }, system) => row(label, policy, ...outputs[system].slice(1), words));
-    box.querySelector("tbody").replaceChildren(sourceRow, ...systemRows, row("Reference", "", reference ?? "", [], false));
+    box.querySelector("tbody").replaceChildren(sourceRow, ...systemRows, row("Reference", "", reference ?? "", [], [], false));
     showStep(0);
   }
 

@@ -1,0 +1,34 @@
+"""`mmsimt score`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmsimt.evaluation.logs import Instance, read_log
+from mmsimt.evaluation.origin import Origin, fingerprint
+from mmsimt.evaluation.results import Point, check_curves, save_point, stored_origin
+from mmsimt.evaluation.scores import score
+from mmsimt_features.errors import UserError
+from mmsimt_features.files import checksum
+
+
+def read_as_told(path: Path, tokenized: bool, bleu_tokenizer: str | None) -> list[Instance]:
+    """The options win over what the log says of itself."""
+    changes: dict[str, Any] = {"tokenized": True, "bleu_tokenizer": None} if tokenized else {}
+    changes |= {"bleu_tokenizer": bleu_tokenizer} if bleu_tokenizer else {}
+    return [replace(instance, **changes) for instance in read_log(path)]
+
+
+def score_log(path: Path, instances: list[Instance], out: Path | None, point: Point) -> dict[str, Any]:
+    """With `out`, also files the log there. Each log under one label is a point of that curve."""
+    if out is None:
+        return score(instances)
+    log = checksum(path)[:12]
+    point = replace(point, policy=point.policy or f"{path.resolve().parent.name}/{path.name}")
+    origin = Origin(sentences=fingerprint((each.source, each.reference) for each in instances), code=log)
+    check_curves(out, {point: origin})
+    if (stored := stored_origin(out, point)) and stored.code != log:
+        raise UserError(
+            f"{out} holds another log as {point.policy!r} of {point.system!r}. Name this one with --setting."
+        )
+    return save_point(out, point, instances, origin)

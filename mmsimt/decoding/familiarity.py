@@ -1,0 +1,51 @@
+"""Says so when much of the input is unknown to the model, whose output would be fluent all the same."""
+
+import logging
+
+from mmsimt.data.language import plain_words
+from mmsimt.data.subwords import UNKNOWN
+from mmsimt.decoding.model import Model
+
+log = logging.getLogger(__name__)
+
+SHARE = 0.2  # of all the words so far
+SHARE_OF_A_LINE = 0.6
+LEAST_WORDS = 3  # unknown ones, unless the model knows none of the line
+MOST_PIECES = 2  # of a known word, for a model that has no list of them
+
+
+class Familiarity:
+    """Gives its notice once."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._words = self._unknown = 0
+        self._noticed = False
+
+    def check(self, lines: list[str]) -> None:
+        if self._noticed:
+            return
+        worst: list[str] = []
+        strange_line = False
+        for line in lines:
+            words, unknown = self.look_up(line)
+            self._words += len(words)
+            self._unknown += len(unknown)
+            if unknown and (unknown == words or len(unknown) >= max(LEAST_WORDS, SHARE_OF_A_LINE * len(words))):
+                strange_line = True
+            worst = max(worst, unknown, key=len)
+        if strange_line or self._unknown >= max(LEAST_WORDS, SHARE * self._words):
+            self._noticed = True
+            log.warning(
+                "Much of this input is unknown to the model, such as %s. Its translation may be fluent but invented.",
+                ", ".join(repr(word[:30]) for word in worst[:4]),
+            )
+
+    def look_up(self, line: str) -> tuple[list[str], list[str]]:
+        """The line's words, and those of them that are unknown."""
+        language = self._model.source_language
+        words = plain_words(line, self._model.direction.source, language.characters)
+        if language.known:
+            return words, [word for word in words if word not in language.known_set]
+        encoded = ((word, self._model.vocabularies.source.encode([word])) for word in words)
+        return words, [word for word, pieces in encoded if UNKNOWN in pieces or len(pieces) > MOST_PIECES]
