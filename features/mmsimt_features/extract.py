@@ -100,10 +100,9 @@ def _missing(files: dict[str, Path], stores: list[FeatureStore], refresh: bool) 
 
 
 def _has_changed(path: Path, then: ImageFile) -> bool:
-    status = path.stat()
-    if then.size not in (0, status.st_size):
+    if then.size not in (0, path.stat().st_size):
         return True
-    return bool(then.checksum) and then.time != status.st_ctime_ns and ImageFile.of(path).checksum != then.checksum
+    return bool(then.checksum) and ImageFile.of(path) != then
 
 
 def write_shards(

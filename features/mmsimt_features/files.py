@@ -76,7 +76,7 @@ def checksum(path: Path) -> str:
     return _checksum(*stamp(path))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=200_000)
 def _checksum(path: str, *_: int) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -18,7 +18,7 @@ from mmsimt_features.names import file_name, image_id
 from mmsimt_features.record import DetectorRecord
 
 FORMAT_VERSION = 1
-IMAGE_TABLES = ("image_bytes", "image_times", "image_checksums")
+IMAGE_TABLES = ("image_bytes", "image_checksums")
 ROWS_AT_ONCE = 256
 
 _feature_digests: dict[object, str] = {}
@@ -53,13 +53,11 @@ class ImageFile(NamedTuple):
     """The file that a row was extracted from. Zeros stand for what is not known."""
 
     size: int = 0
-    time: int = 0  # of its last change; while this stays, the file need not be read to know it
     checksum: bytes = b""
 
     @classmethod
     def of(cls, path: Path) -> "ImageFile":
-        status = path.stat()
-        return cls(status.st_size, status.st_ctime_ns, checksum(path)[:16].encode())
+        return cls(path.stat().st_size, checksum(path)[:16].encode())
 
 
 class FeatureStore:

@@ -55,9 +55,8 @@ def write_store(path: Path, header: Header, count: int, rows: Iterable[Row]) -> 
                     tables[name][index, :found] = values
         file.create_dataset("ids", data=names, dtype=h5py.string_dtype())
         file.update(tables)
-        sizes, times, checksums = zip(*images, strict=True)
-        columns = np.array(sizes, np.int64), np.array(times, np.int64), np.array(checksums, "S16")
-        file.update(zip(IMAGE_TABLES, columns, strict=True))
+        sizes, checksums = zip(*images, strict=True)
+        file.update(zip(IMAGE_TABLES, (np.array(sizes, np.int64), np.array(checksums, "S16")), strict=True))
         file.attrs.update(
             format_version=FORMAT_VERSION,
             detector=header.detector.name,

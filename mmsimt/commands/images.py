@@ -33,7 +33,8 @@ class Images:
         return (self.of_lines(line, 1) or [None])[0]
 
     def check_count(self, lines: int, name: object) -> None:
-        if self.stored is not None and lines != len(self.stored):
+        """Blank lines may end the list."""
+        if self.stored is not None and (lines > len(self.stored) or (self.stored.rows[lines:] >= 0).any()):
             raise UserError(f"{self.listing} has {len(self.stored):,} lines, but {name} has {lines:,}")
 
 

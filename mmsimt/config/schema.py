@@ -12,7 +12,7 @@ from mmsimt_features.errors import UserError, unknown
 
 MAX_PIECES = 1024  # per sentence, in training and in translation
 
-Size = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Size = Annotated[int, Field(gt=0, le=1_000_000_000)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Width = Annotated[int, Field(ge=1, le=65_536)]
 Layers = Annotated[int, Field(ge=1, le=256)]

@@ -52,14 +52,18 @@ def rules_file(name: str) -> Path:
     return Path(__file__).with_suffix(".yaml") if name == BUILT_IN else Path(name).expanduser()
 
 
-def write_rewrites(parts: Sequence[Files], data: DataConfig, rules: Path, out: Files) -> None:
-    """Always the same for the same text and rules. Does nothing if `out` exists."""
+def write_rewrites(parts: Sequence[Files], data: DataConfig, rules: Path, stand_ins: bool, out: Files) -> None:
+    """Always the same for the same text and rules. Does nothing if `out` exists.
+
+    `stand_ins` says whether the vocabulary has them.
+    """
     if out.target.exists():
         return
+    usable = [
+        rule for rule in validate(Rules, read_yaml(rules), str(rules)).rules if stand_ins or not rule.adds_stand_in
+    ]
     try:
-        pairs = list(
-            rewrite(sample(read_pairs(parts), SAMPLE), data, validate(Rules, read_yaml(rules), str(rules)).rules)
-        )
+        pairs = list(rewrite(sample(read_pairs(parts), SAMPLE), data, usable))
     except (re.error, IndexError) as error:
         raise UserError(f"{rules}: a replacement does not fit its pattern: {error}") from None
     write_text(out.source, "".join(source + "\n" for source, _ in pairs))

@@ -54,7 +54,7 @@ rules:
         '^([^,]*)⟨(\w+[tn])⟩( sich)?': '\1\2\3 nicht'
       fr:
         '\b(est|sont) (en train d\S+ (?:s\S+ )?)?⟨(\w+)⟩': 'ne \1 pas \2\3'
-        '\b(se |s&apos; )?⟨(\w*(?:e|ent|ont|[^n]t|d))⟩': 'ne \1\2 pas'
+        '(\bse |\bs&apos; )?⟨(\w*(?:e|ent|ont|[^n]t|d))⟩': 'ne \1\2 pas'
         '\bne ([aeéèiouh])': "n'\\1"
         '(?<!est)(?<!sont) pas (?:une?|des|du|de la) ': ' pas de '
         ? &de-before-vowel '\bpas de ([aeéèiouh])'
@@ -80,7 +80,7 @@ rules:
     share: 0.003
     targets:
       de: {'^([^,]*)⟨(\w+t)⟩( sich)?': '\1\2\3 nie'}
-      fr: {'\b(se |s&apos; )?⟨(\w*(?:e|[^n]t|d))⟩': 'ne \1\2 jamais', '\bne ([aeéèiouh])': "n'\\1"}
+      fr: {'(\bse |\bs&apos; )?⟨(\w*(?:e|[^n]t|d))⟩': 'ne \1\2 jamais', '\bne ([aeéèiouh])': "n'\\1"}
       cs: {'⟨(?!\w*[íu]cí⟩)(\w+[áíe])⟩': 'nikdy ne\1'}
   - language: en
     source: '(?i)^(a man|a person|someone|a woman) is (?P<word>\w+ing)(?!\S)'

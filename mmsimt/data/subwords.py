@@ -16,6 +16,7 @@ MASK_WORD = "\U0010fffd"  # stands for a hidden source word; it is in no vocabul
 NUMBER_STAND_INS = tuple(chr(0x10FF00 + place) for place in range(4))
 NAME_STAND_INS = tuple(chr(0x10FF10 + place) for place in range(4))
 STAND_INS = NUMBER_STAND_INS + NAME_STAND_INS
+ROOM_FOR_STAND_INS = 500  # pieces; a smaller vocabulary has none
 STOPS = (".", "!", "?", "。", "！", "？")
 
 _TAG = "\U0010fff8"  # with a language's code, the piece that starts a target in that language
@@ -51,6 +52,7 @@ class Vocabulary:
         self.texts = [piece.removesuffix(_WORD_END).replace(_LITERAL_WORD_END, _WORD_END) for piece in pieces]
         self.texts[: END + 1] = [""] * (END + 1)
         self.tags = {piece[1:]: id_ for id_, piece in enumerate(pieces) if piece.startswith(_TAG)}
+        self.stand_ins = [id_ for id_, text in enumerate(self.texts) if text in STAND_INS]
         self.stops = [END, *(id_ for id_, text in enumerate(self.texts) if text in STOPS)]
         self._words = _EncodedWords(processor)
 
@@ -62,6 +64,7 @@ class Vocabulary:
         """`size` is an upper bound: a small corpus gives fewer pieces. Each language of `tags` gets a piece."""
         proto = io.BytesIO()
         endings = [_WORD_END] if tokenized else [_WORD_END, ""]  # in raw text, punctuation may follow a stand-in
+        stand_ins = [word + ending for ending in endings for word in STAND_INS if size >= ROOM_FOR_STAND_INS]
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=(line.replace(_WORD_END, _LITERAL_WORD_END) for line in lines),
@@ -73,7 +76,7 @@ class Vocabulary:
                 normalization_rule_name="identity",
                 treat_whitespace_as_suffix=True,
                 control_symbols=[_TAG + language for language in tags],
-                user_defined_symbols=[word + ending for ending in endings for word in STAND_INS],
+                user_defined_symbols=stand_ins,
                 pad_id=PAD,
                 unk_id=UNKNOWN,
                 eos_id=END,

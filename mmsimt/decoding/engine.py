@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mmsimt.data.subwords import END
 from mmsimt.decoding.beam import beam_search
-from mmsimt.decoding.loops import LONGEST_PHRASE, MOST_COPIES, MOST_DIGITS, copies_before, most_copies
+from mmsimt.decoding.loops import DETOURS, LONGEST_PHRASE, MOST_COPIES, MOST_DIGITS, copies_before, most_copies
 from mmsimt.decoding.model import Model
 from mmsimt.decoding.streams import Hypothesis, Source
 from mmsimt.models.cache import Cache, Window
@@ -151,7 +151,7 @@ class Engine:
                     each.done = True
                 else:
                     each.pieces.append(piece)
-                    each.delays.append(each.read)
+                    each.delays.append(each.read if each.has_read_all else each.read - each.policy.uncounted)
                     each.written += self._ends_unit[piece]
                     writers.append(each)
                     places.append(place)
@@ -160,18 +160,21 @@ class Engine:
             self.feed(writers, torch.cat(states))
 
     def _guard(self, hypothesis: Hypothesis, piece: int, own: Prediction, place: int) -> tuple[bool, int]:
-        """Whether to write, and what, so that the output neither loops nor is padded after its full stop."""
+        """Whether to write, and what, so that the output neither loops nor is padded after its full stop.
+
+        A loop is left by the next best piece. Once the source is read, a second loop ends the sentence.
+        """
         after_stop = bool(hypothesis.pieces) and hypothesis.pieces[-1] in self._stops
         if after_stop and not hypothesis.has_read_all and own.wants_to_end[place]:
             return False, piece
         if not self.would_loop(hypothesis, hypothesis.pieces, piece):
             return True, piece
-        if not hypothesis.has_read_all:
-            return False, piece
-        if after_stop or hypothesis.diverted:
-            return True, END
-        hypothesis.diverted = True
-        return True, int(own[place : place + 1].top(2)[1][0, -1])
+        if not after_stop and not hypothesis.diverted:
+            hypothesis.diverted = hypothesis.has_read_all
+            for other in own[place : place + 1].top(DETOURS)[1][0].tolist():
+                if not self.would_loop(hypothesis, hypothesis.pieces, other):
+                    return True, other
+        return hypothesis.has_read_all, END
 
     def would_loop(self, hypothesis: Hypothesis, written: list[int], piece: int) -> bool:
         if piece not in written[-LONGEST_PHRASE:]:

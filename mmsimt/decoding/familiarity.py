@@ -25,20 +25,20 @@ class Familiarity:
     def check(self, lines: list[str]) -> None:
         if self._noticed:
             return
-        worst: list[str] = []
-        strange_line = False
+        strange: list[str] = []  # the unknown words of a line that is mostly unknown
+        examples: list[str] = []
         for line in lines:
             words, unknown = self.look_up(line)
             self._words += len(words)
             self._unknown += len(unknown)
-            if unknown and (unknown == words or len(unknown) >= max(LEAST_WORDS, SHARE_OF_A_LINE * len(words))):
-                strange_line = True
-            worst = max(worst, unknown, key=len)
-        if strange_line or self._unknown >= max(LEAST_WORDS, SHARE * self._words):
+            if unknown == words or len(unknown) >= max(LEAST_WORDS, SHARE_OF_A_LINE * len(words)):
+                strange = strange or unknown
+            examples = max(examples, unknown, key=len)
+        if strange or (examples and self._unknown >= max(LEAST_WORDS, SHARE * self._words)):
             self._noticed = True
             log.warning(
                 "Much of this input is unknown to the model, such as %s. Its translation may be fluent but invented.",
-                ", ".join(repr(word[:30]) for word in worst[:4]),
+                ", ".join(repr(word[:30]) for word in (strange or examples)[:4]),
             )
 
     def look_up(self, line: str) -> tuple[list[str], list[str]]:

@@ -2,6 +2,7 @@
 
 LONGEST_PHRASE = 16  # pieces
 MOST_COPIES = 2  # in a row
+DETOURS = 8  # of the best pieces, among which a way out is sought
 MOST_DIGITS = 12  # equal ones in a row, as in a large round number
 
 

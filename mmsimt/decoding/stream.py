@@ -25,8 +25,9 @@ SEGMENT_HINT = "End each sentence, or turn on segment to have the ends found"
 class Stream:
     """Words are never taken back. After a final push, the next one starts afresh.
 
-    `read` counts the source words since then, and `delays` gives that count for the target words: for all of the last
-    push's, and for at least the last KEPT_DELAYS. `separator` goes between two target words.
+    `read` counts the source words since then, and `delays` gives that count for each target word. So that it does not
+    grow without end, it drops the sentences that earlier pushes finished: with `segment`, or past KEPT_DELAYS.
+    `separator` goes between two target words.
 
     `push` is `feed`, the engine's steps and `collect`. A server calls them apart, to step many streams together.
     """
@@ -41,6 +42,8 @@ class Stream:
         familiarity: Familiarity | None = None,
     ) -> None:
         self.engine, self.policy, self.regions, self.tokenized = engine, policy, regions, tokenized
+        if policy.uncounted:
+            raise UserError("A stream cannot leave the words that it has read uncounted. Leave out counted=false.")
         model = engine.model
         self.read = 0
         self.delays: list[int] = []
@@ -67,6 +70,7 @@ class Stream:
         words = source_words(clean(text), self._characters)
         check_words(words)
         read, boundaries = 0 if self._ended else self.read, copy.copy(self._boundaries)
+        unfinished = len(self._writers[0].words) if self._writers else 0
         *whole, rest = cut_sentences(words, final, boundaries, read)
         try:
             self._add(whole, rest)
@@ -74,8 +78,8 @@ class Stream:
             raise UserError(f"{error}. {SEGMENT_HINT}") from None
         if self._ended:
             self.delays = []
-        elif len(self.delays) > 2 * KEPT_DELAYS:
-            self.delays = self.delays[-KEPT_DELAYS:]
+        elif isinstance(boundaries, Segmenter) or len(self.delays) > KEPT_DELAYS:
+            self.delays = self.delays[len(self.delays) - unfinished :]
         self.read, self._boundaries, self._ended = read + len(words), boundaries, final
         if self._familiarity:
             self._unchecked += words

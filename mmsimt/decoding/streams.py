@@ -48,7 +48,7 @@ class Hypothesis:
     read: int = 1  # past the units that have arrived while it waits for more
     written: int = 0  # complete target units
     done: bool = False
-    diverted: bool = False  # from a loop, once
+    diverted: bool = False  # from a loop, after the whole source was read
     notes: dict[str, Any] = field(default_factory=dict)
     runners_up: list[list[int]] = field(default_factory=list)  # the rest of a finished beam, the best first
     row: int | None = None  # of the engine's target cache

@@ -33,16 +33,24 @@ class Verbatim:
     def __init__(self, model: Model, raw: bool) -> None:
         self.model, self.raw = model, raw
         self.kept: list[Kept] = []
+        self._words = 0
+        self._after_name = False
         self.pattern = _STAND_IN if model.card.stand_ins else _DIGITS
 
     def tokens(self, word: str, abbreviation: bool, arrival: int) -> list[str]:
         """What the network reads for a word of the user's."""
+        self._words += 1
+        after_name, self._after_name = self._after_name, False
         if word.isalpha() and word.islower():
             return self._tokenize(word)
         before, core, after = _WORD.fullmatch(word).groups()  # type: ignore[union-attr]
         if compound := _NUMBER_AND_WORDS.fullmatch(core):
             core, after = compound[1], f" {compound[2]}{after}"
-        if not (choices := self._stand_ins(core)):
+        # "Stone" is a name after "Prof.", and so are "No." and the "B" of "letter B".
+        sure = after_name or (len(core) == 1 and core != "I" and self._words > 1) or (abbreviation and core == "No")
+        choices = self._stand_ins(core, sure)
+        self._after_name = (choices == NAME_STAND_INS and not after) or (abbreviation and core[:1].isupper())
+        if not choices:
             return self._tokenize(word, abbreviation)
         if abbreviation and after == ".":
             core, after = core + ".", ""
@@ -54,14 +62,16 @@ class Verbatim:
     def _tokenize(self, word: str, abbreviation: bool = False) -> list[str]:
         return list(tokenize_word(word, self.model.direction.source, abbreviation)) if self.raw else [word]
 
-    def _stand_ins(self, core: str) -> tuple[str, ...]:
+    def _stand_ins(self, core: str, sure: bool) -> tuple[str, ...]:
         model = self.model
         if any(map(str.isdigit, unescape(core))):
             return NUMBER_STAND_INS if model.card.stand_ins else NUMERALS if self.raw else ()
         language = model.direction.source
         if model.card.stand_ins and core[:1].isupper() and language not in CAPITALISES_NOUNS:
             known = model.source_language.known_set
-            return () if all(word in known for word in plain_words(core, language, False)) else NAME_STAND_INS
+            return (
+                () if not sure and all(word in known for word in plain_words(core, language, False)) else NAME_STAND_INS
+            )
         return ()
 
 
@@ -87,7 +97,7 @@ class Restorer:
         waiting = [place for place, each in enumerate(kept) if place not in self._used and each.arrival <= read]
         exact = [place for place in waiting if kept[place].stand_in == written]
         if not waiting:
-            return "" if written in STAND_INS else written
+            return "" if written in (*STAND_INS, *(each.stand_in for each in kept)) else written
         place = (exact or waiting)[0]
         self._used.add(place)
         return kept[place].original

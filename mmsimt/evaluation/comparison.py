@@ -153,9 +153,12 @@ def load_comparisons(run_dirs: Sequence[Path], only: Container[Point] | None = N
         stored |= {(run_dir, result.point): result for result in results}
         shown += [result for result in results if result.point.split != VALIDATION] or results
 
-    def conditions(result: Result) -> tuple[str, str, str]:
+    named = {result.origin.sentences: result.point.pair for result in shown if result.point.pair != UNNAMED}
+
+    def conditions(result: Result) -> tuple[str, str, str, str]:
+        pair = result.point.pair or named.get(result.origin.sentences, UNNAMED)
         tokenizer = next((part for part in result.scores["signature"].split("|") if part.startswith("tok:")), "")
-        return result.origin.sentences, result.scores["unit"], tokenizer
+        return pair, result.origin.sentences, result.scores["unit"], tokenizer
 
     comparisons = [_comparison(results, folders, stored) for results in group(shown, conditions).values()]
     pairs = [comparison.pair for comparison in comparisons]
@@ -164,11 +167,10 @@ def load_comparisons(run_dirs: Sequence[Path], only: Container[Point] | None = N
 
 def _comparison(results: list[Result], folders: dict[Path, str], stored: Lookup) -> Comparison:
     """The same sentences may have been filed under several names, of which `test` or the commonest is shown."""
-    pairs = Counter(result.point.pair for result in results if result.point.pair != UNNAMED)
     splits = Counter(result.point.split for result in results if result.point.split != UNNAMED)
     once = {(result.run_dir, replace(result.point, split=UNNAMED, pair=UNNAMED)): result for result in results}
     return Comparison(
-        pair=max(pairs, key=pairs.__getitem__, default="unnamed pair"),
+        pair=max(result.point.pair for result in results) or "unnamed pair",
         split="test" if "test" in splits else max(splits, key=splits.__getitem__, default="unnamed set"),
         unit=results[0].scores["unit"],
         tokenized=results[0].tokenized,

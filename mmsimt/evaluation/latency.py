@@ -95,7 +95,7 @@ def differentiable_average_lagging(times: Sequence[float], source_length: float,
     for position, time in enumerate(times):
         worst = max(worst, time - position * pace)
         total += worst
-    return total / target_length
+    return total / len(times)
 
 
 def consecutive_wait(delays: Sequence[float]) -> float | None:

@@ -11,7 +11,7 @@ from mmsimt.config.trees import differences
 from mmsimt.data.casing import learn_casing
 from mmsimt.data.corpus import Corpus, Vocabularies
 from mmsimt.data.language import Language, known_words
-from mmsimt.data.subwords import END, STAND_INS
+from mmsimt.data.subwords import END
 from mmsimt.decoding.model import Model
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.models.build import weight_shapes
@@ -83,8 +83,10 @@ def _copies(corpus: Corpus, vocabularies: Vocabularies, inputs: Inputs, start: M
     """Whether the translator will have learned the stand-ins."""
     if start and (start.card.stand_ins or inputs.system.trains_only_a_head):
         return start.card.stand_ins
-    pieces = [piece for piece, text in enumerate(vocabularies.target.texts) if text in STAND_INS]
-    return bool(inputs.system.training.rewrites) and int(np.isin(corpus.target.pieces, pieces).sum()) >= LEAST_STAND_INS
+    return (
+        bool(inputs.system.training.rewrites)
+        and int(np.isin(corpus.target.pieces, vocabularies.target.stand_ins).sum()) >= LEAST_STAND_INS
+    )
 
 
 def _detector(inputs: Inputs, start: Model | None) -> DetectorRecord | None:

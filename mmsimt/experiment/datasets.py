@@ -28,7 +28,11 @@ def prepare_text(
 
     own = [part for data in inputs.pairs for part in parts_of(split_files(data, data.train), data.source, data.target)]
     vocabularies = start.vocabularies if start else learn_vocabularies(own, inputs.data, cache)
-    parts = [parts_of(training_files(inputs, data, parents, folder), data.source, data.target) for data in inputs.pairs]
+    stand_ins = bool(vocabularies.source.stand_ins)
+    parts = [
+        parts_of(training_files(inputs, data, parents, folder, stand_ins), data.source, data.target)
+        for data in inputs.pairs
+    ]
     corpus = Corpus.prepare([part for each in parts for part in each], inputs.data, vocabularies, cache)
     ends = itertools.pairwise(itertools.accumulate(map(len, parts), initial=0))
     return vocabularies, corpus, {data.pair: range(*own) for data, own in zip(inputs.pairs, ends, strict=True)}

@@ -25,7 +25,9 @@ CHUNK = 2000  # lines
 BEAMS = {"added": 4, "closest": 8}
 
 
-def training_files(inputs: Inputs, data: DataConfig, parents: dict[str, Path], folder: Path) -> list[Files]:
+def training_files(
+    inputs: Inputs, data: DataConfig, parents: dict[str, Path], folder: Path, stand_ins: bool
+) -> list[Files]:
     """All the files of one language pair. What has to be written goes into `folder`."""
     config, own = inputs.system.training, split_files(data, data.train)
 
@@ -60,9 +62,9 @@ def training_files(inputs: Inputs, data: DataConfig, parents: dict[str, Path], f
             translate_file(translator, text, None, parts[-1].source, BEAMS["added"])
     if config.rewrites and not {data.source, data.target} & inputs.unspaced:
         rules = rules_file(config.rewrites)
-        name = named("rewritten", [rules, *itertools.chain(*own)], data.tokenized)
+        name = named("rewritten", [rules, *itertools.chain(*own)], data.tokenized, stand_ins)
         parts.append(Files(name.with_suffix(".source"), name.with_suffix(".target")))
-        write_rewrites(own, data, rules, parts[-1])
+        write_rewrites(own, data, rules, stand_ins, parts[-1])
     return parts
 
 

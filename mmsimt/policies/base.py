@@ -110,6 +110,11 @@ class Policy(Section):
         """The source units to read before `write` is asked. These reads cost no model step."""
         return 1
 
+    @property
+    def uncounted(self) -> int:
+        """Units that it has read but leaves out of its delays, to compare with tools that do not charge them."""
+        return 0
+
     def write(self, step: Step) -> Tensor:
         """[batch] booleans. Once the whole source is read, the engine writes whatever the answer."""
         return step.read >= 0

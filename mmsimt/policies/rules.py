@@ -61,6 +61,11 @@ class WaitIfWorse(Policy):
 
     start: Size = 1  # units in the first context
     delta: Size = 1
+    counted: bool = True  # false leaves them out of the delays, as pysimt does
+
+    @property
+    def uncounted(self) -> int:
+        return 0 if self.counted else self.delta
 
     def min_read(self, written: int) -> int:
         return self.start + self.delta

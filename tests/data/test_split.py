@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -65,3 +67,23 @@ def test_mistakes_are_refused_before_anything_is_written(files, tmp_path):
         with pytest.raises(UserError, match=message):
             split(*arguments)
     assert not out.exists()
+
+
+def test_the_config_follows_its_folder_and_says_what_the_text_is(tmp_path):
+    (path := tmp_path / "all.tsv").write_text("".join(f"dog {n} runs .\t狗 {n} 跑 .\n" for n in range(30)))
+    split([path], "en-zh-CN", None, tmp_path / "out")
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert list(map(len, splits(moved / "config.yaml"))) == [24, 3, 3]
+    data = load_experiment(moved / "config.yaml").systems["gsimt"].data
+    assert (data.target, data.tokenized) == ("zh-CN", True)
+
+
+def test_a_split_that_was_killed_can_be_run_again(files, tmp_path):
+    out, script = (
+        tmp_path / "out",
+        "import os, mmsimt.data.split as s; s._config = lambda *_: os._exit(9); from mmsimt.cli import main; main()",
+    )
+    subprocess.run([sys.executable, "-c", script, "data", "split", *files[:2], "--pair", "en-nl", "--out", out])
+    assert any(out.iterdir())
+    assert sum(split(files[:2], "en-nl", None, out).values()) == 300
+    assert len(list(out.iterdir())) == 7

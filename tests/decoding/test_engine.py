@@ -71,14 +71,14 @@ class Slow:
             if read < whole and (capped or context is None):
                 read += 1
                 continue
-            piece, runner_up = self.predict(context)[1].topk(2).indices.tolist()
-            self.predict(read)
+            piece = int(self.predict(context)[1].argmax())
+            others = [each for each in self.predict(read)[1].topk(8).indices.tolist() if not self.loops(each, read)]
             after_stop = bool(self.pieces) and self.pieces[-1] in self.vocabulary.stops
-            if read < whole and (self.loops(piece, read) or (after_stop and self.wants_to_end)):
+            if read < whole and after_stop and (self.loops(piece, read) or self.wants_to_end):
                 read += 1
                 continue
             if piece != END and self.loops(piece, read):
-                piece, diverted = END if diverted or after_stop else runner_up, True
+                piece, diverted = END if diverted or after_stop else others[0], read == whole
             if capped or piece == END:
                 return self.pieces, self.delays
             self.pieces.append(piece)

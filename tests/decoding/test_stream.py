@@ -67,8 +67,11 @@ def test_several_words_in_a_push_change_nothing(translator):
 
 def test_the_end_may_come_after_the_last_word(translator):
     stream = translator.stream("consecutive")
-    assert stream.push("", final=True) == stream.push(RAW[0]) == []
-    assert stream.push("", final=True) == translator.translate([RAW[0]], "consecutive")[0].text.split()
+    line = RAW[0].removesuffix(".")
+    assert stream.push("", final=True) == stream.push(line) == []
+    assert stream.push("", final=True) == translator.translate([line], "consecutive")[0].text.split()
+    assert stream.push(RAW[0]) == translator.translate([RAW[0]], "consecutive")[0].text.split()
+    assert stream.push("", final=True) == []
 
 
 def test_an_image_may_be_a_path_a_picture_or_features(translator, shapes):

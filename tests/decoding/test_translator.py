@@ -99,7 +99,13 @@ def test_a_damaged_model_names_the_file(tiny_model, tmp_path, name, damage):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2}, "format 2.*Upgrade"), ({"policy": "antigravity.Fly"}, "Unknown policy")],
+    [
+        ({"format": 3}, "format 3.*Upgrade"),
+        (
+            {"pairs": [{"source": "en", "target": "de", "policy": "antigravity.Fly", "length_ratio": 1}]},
+            "Unknown policy",
+        ),
+    ],
     ids=["newer", "code"],
 )
 def test_a_card_from_the_future_or_with_code_is_refused(tiny_model, tmp_path, change, message):
@@ -119,3 +125,11 @@ def test_the_shipped_models_translate_and_are_small(language, expected):
     assert sum(path.stat().st_size for path in (SHIPPED / name).iterdir()) <= 12_000_000
     (result,) = Translator.load(name).translate(["A dog runs on the beach."])
     assert result.text == expected and result.delays[0] < 6
+
+
+def test_wait_if_can_leave_the_words_that_it_looked_at_uncounted(translator):
+    (counted,), (free,) = translator.sweep([LINE], ["wait-if-diff", "wait-if-diff:counted=false"], tokenized=True)
+    assert free.text == counted.text and min(counted.delays) < counted.source_length
+    assert free.delays == [delay - (delay < counted.source_length) for delay in counted.delays]
+    with pytest.raises(UserError, match="counted=false"):
+        translator.stream("wait-if-diff:counted=false")

@@ -77,11 +77,11 @@ def test_an_empty_log_is_refused(path):
         read_log(path)
 
 
-def test_an_untidy_file_reads_as_the_clean_one(tmp_path):
+def test_an_untidy_file_is_read_and_its_strings_stay_as_they_are(tmp_path):
     untidy = LINE | {"source": ["a", "b", "c"], "prediction": "x\u2028 y", "delays": [2.0, 3.0], "metric": {}}
     path = tmp_path / "instances.log.gz"
     path.write_bytes(gzip.compress(f"\ufeff{json.dumps(untidy, ensure_ascii=False)}\r\n\r\n".encode()))
-    assert read_log(path) == [Instance(0, "a b c", 3, "x y", 2, [2, 3], [], "x z")]
+    assert read_log(path) == [Instance(0, "a b c", 3, "x\u2028 y", 2, [2, 3], [], "x z\n")]
 
 
 @pytest.mark.parametrize(

@@ -28,15 +28,17 @@ def test_labels_are_not_trusted_as_file_names(tmp_path, wait_k):
     assert {path.parent for path in tmp_path.rglob("*") if path.is_file()} == {tmp_path / "run" / "results"}
 
 
-def test_an_interrupted_save_never_leaves_old_scores_with_a_new_log(tmp_path, wait_k, monkeypatch):
+@pytest.mark.parametrize("failing", ["write_text", "write_log"])
+def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, wait_k, monkeypatch, failing):
     def full_disk(*_):
         raise OSError("full")
 
     save_point(tmp_path, POINT, wait_k(2))
-    monkeypatch.setattr(results, "write_text", full_disk)
+    monkeypatch.setattr(results, failing, full_disk)
     with pytest.raises(OSError, match="full"):
         save_point(tmp_path, POINT, wait_k(3))
-    assert not stored_origin(tmp_path, POINT)
+    (kept,) = load_points(tmp_path)
+    assert kept.scores["AL"] == 2 and kept.instances() == wait_k(2)
 
 
 @pytest.mark.parametrize(("text", "message"), [('{"format": 9}', "has format 9"), ("[]", "damaged")])

@@ -52,10 +52,10 @@ def simuleval_text_instance(line):
     return instance
 
 
-def scores_of(lines, tmp_path, **options):
+def scores_of(lines, tmp_path):
     path = tmp_path / "instances.log"
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return score(read_log(path), **options)
+    return score(read_log(path))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -97,7 +97,7 @@ def test_quality_equals_sacrebleu(tokenized, tmp_path):
     hypotheses, references = [line["prediction"] for line in lines], [[line["reference"] for line in lines]]
     metric = sacrebleu.BLEU(tokenize="none" if tokenized else None)
     expected = metric.corpus_score(hypotheses, references)
-    ours = scores_of(lines, tmp_path, tokenized=tokenized)
+    ours = scores_of([line | {"tokenized": tokenized} for line in lines], tmp_path)
     assert (ours["BLEU"], ours["length_ratio"]) == (expected.score, expected.ratio)
     assert ours["signature"] == str(metric.get_signature())
     assert ours["chrF"] == sacrebleu.corpus_chrf(hypotheses, references).score

@@ -14,15 +14,6 @@ from mmsimt.experiment.synthetic import closest
 from mmsimt_features.errors import UserError
 
 
-@pytest.fixture
-def go(tiny_config, tmp_path):
-    def call(*overrides):
-        run(load_experiment(tiny_config, overrides), tmp_path / "run", "cpu")
-        return tmp_path / "run"
-
-    return call
-
-
 def record(out, name="only"):
     return json.loads((out / "models" / name / "record.json").read_text())
 

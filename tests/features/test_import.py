@@ -78,6 +78,14 @@ def test_pooled_npy(tmp_path):
     assert file["boxes"][0].tolist() == [[0, 0, 1, 1]]
 
 
+@pytest.mark.parametrize("tokens", [4, 5])
+def test_a_vits_npy_has_a_square_of_patches_after_any_token_for_the_whole(tmp_path, tokens):
+    np.save(tmp_path / "vit.npy", numbers(3, tokens, 16))
+    file = imported(tmp_path / "vit.npy")
+    assert np.array_equal(file["features"], numbers(3, tokens, 16).astype(np.float16))
+    assert file["boxes"][0, -3].tolist() == [0.5, 0, 1, 0.5] and file["boxes"][0, 0, 2] == (1 if tokens == 5 else 0.5)
+
+
 def test_grid_npy_has_the_channels_first(tmp_path):
     np.save(tmp_path / "grid.npy", numbers(3, 16, 2, 4))
     file = imported(tmp_path / "grid.npy")

@@ -159,7 +159,7 @@ def test_a_bad_request_gets_one_message(address, path, arguments, status, messag
     [
         ({"policy": "mmsimt.policies.rules.WaitK"}, None, "Unknown policy"),
         ({"policy": "consecutive:beam=2"}, None, "limit of 1"),
-        ({"policy": f"adaptive-wait-k:k_max={10**30}"}, None, "k_max is past the limit"),
+        ({"policy": f"adaptive-wait-k:k_max={10**6}"}, None, "k_max is past the limit"),
         ({"policy": "rl"}, None, "no agent head"),
         ({"polcy": "gsimt"}, None, "polcy"),
         ({}, "the ball", "Invalid JSON"),

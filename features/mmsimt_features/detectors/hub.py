@@ -26,7 +26,7 @@ def loading(name: str) -> Iterator[None]:
     transformers.logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise UserError(f"Cannot load {name}: {' '.join(str(error).split())}") from error
 
 
@@ -41,7 +41,9 @@ def load_pretrained(model_class: Any, name: str, kinds: Sequence[str] = ()) -> t
         if config.model_type not in kinds:
             raise ValueError(f"it is a {config.model_type} model, not {kinds[0]}")
         weights = [_fetch(name, file) for file in _weights_files(name)]
-        model, report = model_class.from_pretrained(name, use_safetensors=True, output_loading_info=True)
+        # Of a whole CLIP, a tower's own config may give another size for the shared space.
+        shared = {"projection_dim": config.projection_dim} if config.model_type == "clip" else {}
+        model, report = model_class.from_pretrained(name, use_safetensors=True, output_loading_info=True, **shared)
     if report["missing_keys"]:  # transformers would fill them with random numbers
         raise UserError(f"{name} lacks weights, such as {min(report['missing_keys'])}")
     return model.float().eval(), weights
