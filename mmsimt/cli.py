@@ -271,9 +271,7 @@ def _check_finished(model: str, allowed: bool) -> bool:
     from mmsimt.config.folders import unfinished
 
     if (folder := unfinished(model)) and not allowed:
-        raise UserError(
-            f"The training of {folder} has not ended. Let it finish, or add --unfinished to take it as it is."
-        )
+        raise UserError(f"The training of {folder} has not ended. Let it finish, or add --unfinished.")
     return folder is not None
 
 
@@ -304,9 +302,8 @@ def _print_scores(rows: list[dict], as_json: bool) -> None:
         for row in rows
     ]
     print(tabulate(table, "keys", floatfmt=".2f", missingval="-"))
-    print(
-        f"Lag is in {'milliseconds' if rows[0]['unit'] == 'ms' else rows[0]['unit'] + 's'}. {rows[0]['signature'] or ''}"
-    )
+    unit = "millisecond" if rows[0]["unit"] == "ms" else rows[0]["unit"]
+    print(f"Lag is in {unit}s. {rows[0]['signature'] or ''}")
 
 
 class _Stderr(logging.Handler):

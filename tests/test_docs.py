@@ -64,8 +64,8 @@ def test_your_own_data_goes_from_two_files_to_translations(command, shapes, tmp_
     assert command(*split).stdout == "corpus/config.yaml\n"
     assert "GSiMT" in command(*run, *quick).stdout
     assert command(*translate).stdout.count("\n") == 10
-    by_hand = load_experiment("mine.yaml", [f"data.root={tmp_path}/corpus", f"features.images={shapes}/images"])
-    assert by_hand == load_experiment("corpus/config.yaml")
+    same = f"data.root={tmp_path}/corpus", f"features.images={shapes}/images", "data.tokenized=true"
+    assert load_experiment("mine.yaml", same) == load_experiment("corpus/config.yaml")
 
 
 def test_published_features_compare_gsimt_with_dec_od(command, shapes, shape_features, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-# The shipped En-De recipe, changed in one thing at a time, on the validation set.
+# The single-pair En-De recipe, changed in one thing at a time, on the validation set.
 #   mmsimt run configs/multi30k/ablation-en-de.yaml features.images=PHOTOGRAPHS --out runs/ablation
 base: shipped-en-de.yaml
 data: {test: null}

@@ -1,4 +1,4 @@
-# The shipped En-De model against wait-k, adaptive wait-k and DEC-OD, on the same text and photographs.
+# The single-pair En-De model against wait-k, adaptive wait-k and DEC-OD, on the same text and photographs.
 #   mmsimt run configs/multi30k/baselines-en-de.yaml features.images=PHOTOGRAPHS --out runs/de
 base: shipped-en-de.yaml
 

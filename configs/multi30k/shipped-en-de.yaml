@@ -1,4 +1,4 @@
-# The shipped model, which takes an optional image. Photographs that the folder lacks are left out.
+# A model for En-De alone, whose translator takes an optional image. Photographs that the folder lacks are left out.
 #   mmsimt train configs/multi30k/shipped-en-de.yaml features.images=PHOTOGRAPHS --out runs/de
 #   mmsimt export runs/de --out multi30k-en-de
 # With `run` in place of `train`, it also gives the rows of the paper's Table 2 that share this translator.

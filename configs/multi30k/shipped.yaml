@@ -1,3 +1,7 @@
+# The shipped model `multi30k`, for three pairs and an optional picture, beside wait-k and DEC-OD.
+# Photographs that the folder lacks are left out.
+#   mmsimt run configs/multi30k/shipped.yaml features.images=PHOTOGRAPHS --out runs/multi30k
+#   mmsimt export runs/multi30k --out multi30k
 base: data.yaml
 
 data:
@@ -11,23 +15,57 @@ model:
   word_dropout: 0.05
 
 systems:
-  first:
-    policy: wait-k:k=4
-    training:
-      epochs: 9
-      batch_tokens: 2800
-      accumulate: 2
-      learning_rate: 4e-3
-      schedule: constant
-      weight_decay: 0.15
-      validate_every: 3
-      keep: last
+  shipped:
+    init: gsimt
+    policy:
+      en-de: gsimt:threshold=0.9
+      en-fr: gsimt:threshold=0.9
+      en-cs: gsimt:threshold=0.9
+    training: {objective: segmenter, epochs: 2, batch_tokens: 1500, optimizer: adamw, learning_rate: 6e-3, warmup: 30, validate_every: 2, precision: float32}
     curves: {}
+
+  gsimt:
+    init: distilled
+    features: {detector: siglip}
+    model: {fusion: prior, dropout: 0.25}
+    training: &head
+      objective: lattice
+      lattice: {score: agreement, zeta: 9, lag_cost: 0.15, band: 8, noisy: true}
+      rewrites: everyday
+      pairs: 12000
+      epochs: 8
+      batch_tokens: 1000
+      optimizer: adamw
+      learning_rate: 6e-3
+      warmup: 20
+      validate_every: 8
+    curves:
+      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.75/0.88/0.96
+    image_ablation: true
+
+  distilled:
+    init: translator
+    policy: wait-k:k=4
+    model: {word_dropout: 0}
+    training: &distil
+      teacher: translator
+      distillation: closest
+      teacher_beam: 5
+      rewrites: everyday
+      epochs: 1
+      batch_tokens: 2800
+      learning_rate: 4e-4
+      weight_decay: 0.15
+      warmup: 30
+    curves:
+      Wait-k: &lags wait-k:k=1/2/3/4/5
+      Adaptive wait-k: adaptive-wait-k:rho_first=0.2/0.6/1
+      Consecutive: consecutive
 
   translator:
     init: first
     policy: wait-k:k=4
-    training:
+    training: &long
       rewrites: everyday
       epochs: 24
       batch_tokens: 2800
@@ -39,16 +77,25 @@ systems:
       keep: last
     curves: {}
 
+  first:
+    policy: wait-k:k=4
+    training: {<<: *long, rewrites: null, epochs: 9, learning_rate: 4e-3, schedule: constant, warmup: 150, validate_every: 3}
+    curves: {}
+
+  # It has the Transformer's subwords, optimiser and distilled targets, and DETR's regions of the same photographs.
+  dec-od:
+    init: dec-od-first
+    policy: wait-k:k=4
+    model: {word_dropout: 0}
+    training: {<<: *distil, rewrites: null, learning_rate: 1e-3}
+    curves:
+      DEC-OD: *lags
+
   dec-od-first:
     features: {detector: detr, size: 224}
     model: {architecture: gru, width: 320, embedding: 200, encoder_layers: 2, dropout: 0.25, fusion: attention, image_dropout: 0.5}
     policy: wait-k:k=4
-    training:
-      epochs: 14
-      batch_tokens: 2800
-      accumulate: 2
-      learning_rate: 5e-3
-      weight_decay: 0.15
-      validate_every: 7
-      keep: last
+    training: {<<: *long, rewrites: null, epochs: 14, learning_rate: 5e-3, warmup: 150, validate_every: 7}
     curves: {}
+
+report: {baseline: DEC-OD, lag: 2.5, published: multi30k}

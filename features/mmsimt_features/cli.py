@@ -39,7 +39,8 @@ def extract(
     detector: Annotated[
         str,
         typer.Option(
-            help="siglip, clip, dinov2, detr, detectron2, faster-rcnn, resnet or tiny; then optionally :MODEL and ,key=value."
+            help="siglip, clip, dinov2, detr, detectron2, faster-rcnn, resnet or tiny; "
+            "then optionally :MODEL and ,key=value."
         ),
     ] = "detr",
     size: Annotated[int | None, typer.Option(help="The shorter side in pixels. Default: the detector's own.")] = None,

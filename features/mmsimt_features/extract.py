@@ -40,8 +40,8 @@ def extract_features(
 ) -> None:
     """Adds to `out` the named images, or all in the folder, that it does not hold yet.
 
-    An image that has changed since is refused or, with `refresh`, extracted again. Unreadable images raise a UserError that
-    names them, after all the others have been written.
+    An image that has changed since is refused or, with `refresh`, extracted again. Unreadable images raise a
+    UserError that names them, after all the others have been written.
     """
     files = locate_images(images, names)
     if not files:

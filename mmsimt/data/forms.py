@@ -1,4 +1,4 @@
-"""Tells ordinary text from the benchmark's tokenised form, since scores of the one under rules for the other mislead."""
+"""Tells ordinary text from the benchmark's tokenised form, since either gives wrong scores as the other."""
 
 import itertools
 import re

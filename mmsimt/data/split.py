@@ -1,6 +1,7 @@
 """`mmsimt data split`: from a user's parallel files to training, validation and test sets, with a config for them."""
 
 import heapq
+import itertools
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,8 +13,9 @@ import yaml
 
 from mmsimt.config.schema import parse_pair
 from mmsimt.data.corpus import Files, read_rows
-from mmsimt.data.forms import form_of
+from mmsimt.data.forms import LINES_LOOKED_AT, form_of
 from mmsimt.data.tables import read_table
+from mmsimt.data.words import lacks_spaces
 from mmsimt_features.errors import UserError
 from mmsimt_features.files import filling, replacing, write_text
 from mmsimt_features.names import file_name
@@ -21,6 +23,7 @@ from mmsimt_features.names import file_name
 SPLITS = ("train", "valid", "test")
 HELD_OUT = 1000  # pictures, or sentences without one, in each of valid and test
 LARGEST_SHARE = 0.1
+UNSPACED = ("zh", "ja", "th", "lo", "km", "my")
 
 
 class Text(NamedTuple):
@@ -55,6 +58,13 @@ def split_corpus(text: Text, pair: str, pictures: Path | None, out: Path) -> Cou
     forms = {form_of((row[side] for row in text.rows()), text.name) for side in (0, 1)}
     if {"raw", "tokenized"} <= forms:
         raise UserError(f"{text.name}: one language is ordinary text, and the other is lower-cased and tokenised")
+    start = list(itertools.islice(text.rows(), LINES_LOOKED_AT))
+    named, found = (
+        [code[:2] in UNSPACED for code in languages],
+        [lacks_spaces(row[side] for row in start) for side in (0, 1)],
+    )
+    if found[0] != found[1] and named == found[::-1]:
+        raise UserError(f"{text.name}: the scripts show that the two languages stand the other way round from --pair")
     columns = [*languages, "images"] if pictures else languages
     sizes = Counter(dict.fromkeys(SPLITS, 0))
     with filling(out, last="config.yaml") as staging, ExitStack() as stack:

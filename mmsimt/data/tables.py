@@ -126,10 +126,13 @@ def _with_header(
     elif brief and lengths and lengths[len(lengths) // 2] > 2 * max(map(len, header)):
         first = first[top + 1 :]  # a header, whose names have to be given
     else:
-        header = [str(number) for number in range(1, max((len(row) for _, row in first[: top + 1]), default=0) + 1)]
+        first = first[top:]
+        header = [str(number) for number in range(1, len(header) + 1)]
     for line, row in itertools.chain(first, rows):
         if any(map(str.strip, row[len(header) :])):
             raise UserError(f"{path}, line {line}: {len(row)} columns, where the first row has {len(header)}")
+        if len(row) < len(header) and row[-1].startswith('"') and row[-1].count('"') % 2:
+            raise UserError(f"{path}, line {line}: a quoted cell goes on in the next line. Save the table as CSV.")
         yield {name: cell for name, cell in zip(header, row, strict=False) if name and cell.strip()}
 
 
@@ -150,7 +153,7 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> Record:
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}.")
         elif isinstance(value, str | int | float):
-            flat[prefix + key] = str(value).encode().decode()  # refuses half a surrogate pair
+            flat[prefix + key] = str(value).replace("\0", "").encode().decode()  # refuses half a surrogate pair
     return flat
 
 

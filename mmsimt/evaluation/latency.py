@@ -54,7 +54,7 @@ def _lagging(times: Sequence[float], instance: Instance) -> dict[str, float | No
 
 
 def _first_simuleval(times: Sequence[float], instance: Instance, reference: int) -> dict[str, float | None]:
-    """SimulEval 1.0 paces a text by the hypothesis. Its ideal translator of speech stops at the reference's end mark."""
+    """SimulEval 1.0 paces a text by the hypothesis, and speech by the reference up to its end mark."""
     source, target = source_end(instance), reference + 1 if instance.unit == "ms" else len(times)
     counted = times[: words_before_the_end(times, source) + 1]
     lags = [time - min(place, target - 1) * source / target for place, time in enumerate(counted)]

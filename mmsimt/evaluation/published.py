@@ -7,6 +7,13 @@ from importlib.resources import files
 from mmsimt.evaluation.comparison import Comparison
 from mmsimt_features.errors import unknown
 
+# Many test sets have 1,000 sentences, so these are known by their tokenised text.
+FINGERPRINTS = {
+    ("en-de", "test2016"): "4eb820879b45",
+    ("en-fr", "test2016"): "aed45a6ebefe",
+    ("en-cs", "test2016"): "a9e32f965d28",
+}
+
 
 @dataclass(frozen=True)
 class Published:
@@ -22,8 +29,10 @@ class Published:
 
     def differences(self, comparison: Comparison) -> list[str]:
         """What is known to make this figure incomparable with a run's."""
+        alike = comparison.split in ("test", self.test_set) and comparison.sentences == self.sentences
+        fingerprint = FINGERPRINTS.get((self.pair, self.test_set))
         same = {
-            "test set": comparison.split in ("test", self.test_set) and comparison.sentences == self.sentences,
+            "test set": fingerprint == comparison.fingerprint if fingerprint and comparison.tokenized else alike,
             "unit of lag": comparison.unit == self.unit,
             "tokenisation": self.tokenized in ("yes" if comparison.tokenized else "no", "not stated"),
         }

@@ -9,7 +9,8 @@ from mmsimt_features.files import checksum, replacing, write_text
 
 MANIFEST = ".mmsimt-report.json"  # each file's name, with its checksums: two while a report is being replaced
 
-_NAMES = r"(main|points|at-lag|gains|images|published|overview)(-\d+-.*)?\.(tex|csv)|curves(-\d+-.*)?\.(png|pdf)|report\.(md|html)"
+_TABLES = "main|points|at-lag|gains|images|published|overview"
+_NAMES = rf"({_TABLES})(-\d+-.*)?\.(tex|csv)|curves(-\d+-.*)?\.(png|pdf)|report\.(md|html)"
 # How each kind of file began in release 0.1.0, which wrote no manifest.
 _BEGINNINGS = {
     ".tex": rb"% Needs \\usepackage\{booktabs,graphicx\}\n",

@@ -101,7 +101,7 @@ def stored_origin(run_dir: Path, point: Point) -> Origin | None:
 
 
 def off_curve(run_dir: Path, origins: Mapping[Point, Origin]) -> dict[Result, str]:
-    """The stored results that share a curve with one of these points but were made from something else, and from what."""
+    """The stored results on the curves of these points that were made from something else, each with the reason."""
     curves = {replace(point, policy=""): origin for point, origin in origins.items()}
     models = {(point.system, point.seed, point.pair): origin.model for point, origin in origins.items()}
     found = {}

@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-import torch
 
 from mmsimt.config.card import Card, Direction
 from mmsimt.config.schema import DataConfig
@@ -15,7 +14,7 @@ from mmsimt.data.subwords import END
 from mmsimt.decoding.model import Model
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.models.build import weight_shapes
-from mmsimt_features.devices import total_memory
+from mmsimt_features.devices import host_memory
 from mmsimt_features.errors import UserError
 from mmsimt_features.lines import read_lines
 from mmsimt_features.record import DetectorRecord
@@ -57,7 +56,7 @@ def create_model(
         stand_ins=_copies(corpus, vocabularies, inputs, start),
         detector=_detector(inputs, start),
     )
-    _check_size(card, vocabularies, inputs.device)
+    _check_size(card, vocabularies)
     model = Model.create(card, vocabularies, _languages(inputs, corpus, parts, vocabularies, start))
     if start:
         own = model.network.state_dict()
@@ -120,10 +119,10 @@ def _languages(
     return languages
 
 
-def _check_size(card: Card, vocabularies: Vocabularies, device: str) -> None:
+def _check_size(card: Card, vocabularies: Vocabularies) -> None:
     parameters = sum(shape.numel() for shape in weight_shapes(card, vocabularies).values())
-    if parameters * BYTES_PER_PARAMETER > (memory := total_memory(torch.device(device))):
+    if parameters * BYTES_PER_PARAMETER > (memory := host_memory()):
         raise UserError(
             f"model: these sizes make {parameters:,} parameters, and training them would take more than the "
-            f"{memory / 1e9:,.0f} GB that {device} has"
+            f"{memory / 1e9:,.0f} GB that this machine has"
         )

@@ -18,7 +18,7 @@ from mmsimt_features.files import write_text
 log = logging.getLogger(__name__)
 
 # These keys change nothing that was trained, so they may differ when a run goes on.
-_FREE = ("curves", "image_ablation", "training.checkpoint_minutes", "training.tensorboard", "data.test")
+_FREE = ("curves", "image_ablation", "training.checkpoint_minutes", "training.tensorboard")
 # These only say where inputs lie. A model's record holds what they were.
 _PLACES = ("data.root", "features.file", "features.images")
 
@@ -100,8 +100,9 @@ def _with_recorded_defaults(name: str, old: Experiment, new: Experiment) -> tupl
     settings: dict[str, Any] = new.systems[name].model_dump(mode="json")
     given, problems = {*old.given(name), *new.given(name)}, []
     free = _FREE if old.systems[name].wants_pictures else (*_FREE, "features")
+    # The test set as a whole differs only where one was added or removed.
     for key, before, after in changes(old.systems[name].model_dump(mode="json"), settings):
-        if _among(key, free) or (key in _PLACES and before and after):
+        if _among(key, free) or key == "data.test" or (key in _PLACES and before and after):
             continue
         if _among(key, given) or any(each.startswith(f"{key}.") for each in given):
             problems.append(f"systems.{name}.{key} was {before!r} and is now {after!r}")

@@ -12,7 +12,7 @@ from mmsimt.config.schema import DataConfig, Split, System
 from mmsimt.data import downloads, shapes
 from mmsimt.data.corpus import mask_source, read_rows, split_files
 from mmsimt.data.forms import LINES_LOOKED_AT, Form, describe, form_of
-from mmsimt.data.words import lacks_spaces
+from mmsimt.data.words import lacks_spaces, source_words
 from mmsimt.evaluation.testset import StoredImages, TestSet
 from mmsimt_features.detectors import DEFAULT_DETECTOR
 from mmsimt_features.errors import UserError
@@ -135,7 +135,8 @@ class Inputs:
             kept, image_rows = self.join_images([image for _, _, image in rows], data.path(split.images[0]))
             rows = [rows[place] for place in kept]
             images = StoredImages(self.features, image_rows[kept]) if self.system.model.fusion != "none" else None
-        sources = [" ".join(mask_source(source.split(), data)) for source, _, _ in rows]
+        characters = data.source in self.unspaced and bool(data.mask_words or data.mask_last)
+        sources = [" ".join(mask_source(source_words(source, characters), data)) for source, _, _ in rows]
         test_set = TestSet(sources, [reference for _, reference, _ in rows], images, data.tokenized)
         return test_set.scored_with(data.bleu_tokenizer)
 

@@ -57,7 +57,7 @@ class Prediction:
         return scores - self._normalizer, self._to_ids(places)
 
     def normalizer_given(self, top: Tensor) -> Tensor:
-        """`top` is the best score. Barred pieces count, so a model that wants to stop early looks unsure of the rest."""
+        """`top` is the best score. Barred pieces count, so a model that wants to stop early looks unsure."""
         allowed = (self.scores - top).exp_().sum(1, keepdim=True).log_() + top
         return allowed.logaddexp(self.barred.logsumexp(1, keepdim=True))
 

@@ -15,7 +15,7 @@ KEPT_TOKENS = 256  # of the transcript; a recogniser cannot revise further back
 
 class Processor(SpeechProcessor):
     """Config keys: `recognizer` (a speech processor's config), `model`, and optionally `pair`, `policy`, `image`,
-    `device` and `hold`: how many of the transcript's last words wait, since the recogniser may still extend or revise them.
+    `device` and `hold`: how many of the transcript's last words wait, since the recogniser may still revise them.
     """
 
     translator: ClassVar[Translator]

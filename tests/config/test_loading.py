@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from mmsimt.config.folders import shipped_models
 from mmsimt.config.loading import SHIPPED, load_experiment
 from mmsimt.experiment.run import check_curves
 from mmsimt_features.errors import UserError
@@ -94,7 +95,9 @@ def test_shipped_configs_are_valid_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     experiment = load_experiment(f"configs/{path.relative_to(SHIPPED)}", ["features.images=pictures"])
     check_curves(experiment)
-    assert all(parent in experiment.systems for system in experiment.systems.values() for parent in system.parents)
+    known = {*experiment.systems, *shipped_models()}
+    assert all(parent in known for system in experiment.systems.values() for parent in system.parents)
+    assert not any(map(experiment.ignored_option, experiment.systems))
 
 
 @pytest.mark.parametrize("arguments", ["--help", "features extract --help", "run nowhere.yaml --out x", "translate x"])

@@ -35,7 +35,7 @@ def rewritten(pairs, language, tokenized=True):
 
 def test_the_lexicon_aligns_words_that_go_together():
     lexicon = Lexicon([(source.split(), target.split()) for source, target in corpus("de")])
-    source, target = "a dog is eating a cake .".split(), "ein hund isst einen kuchen .".split()
+    source, target = ["a", "dog", "is", "eating", "a", "cake", "."], ["ein", "hund", "isst", "einen", "kuchen", "."]
     assert [lexicon.align(source, target, word) for word in ("dog", "eating", "cake", "a")] == [1, 2, 4, None]
 
 

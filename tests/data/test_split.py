@@ -87,3 +87,9 @@ def test_a_split_that_was_killed_can_be_run_again(files, tmp_path):
     assert any(out.iterdir())
     assert sum(split(files[:2], "en-nl", None, out).values()) == 300
     assert len(list(out.iterdir())) == 7
+
+
+def test_columns_whose_scripts_contradict_the_pair_are_refused(tmp_path):
+    (path := tmp_path / "all.tsv").write_text("".join(f"第{n}只狗在跑步。\tDog {n} runs.\n" for n in range(30)))
+    with pytest.raises(UserError, match="other way round"):
+        split([path], "en-zh", None, tmp_path / "out")

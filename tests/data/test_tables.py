@@ -67,7 +67,8 @@ def test_json_lines_and_parquet(tmp_path):
 def test_tmx_in_utf_16_with_inline_codes(tmp_path):
     code = "<bpt i='1'>&lt;b&gt;</bpt>"
     units = [
-        f"<tu><tuv xml:lang='ja-JP'><seg>{b}</seg></tuv><tuv xml:lang='EN'><note>x</note><seg>{code}<hi>{escape(a)}</hi></seg></tuv></tu>"
+        f"<tu><tuv xml:lang='ja-JP'><seg>{b}</seg></tuv>"
+        f"<tuv xml:lang='EN'><note>x</note><seg>{code}<hi>{escape(a)}</hi></seg></tuv></tu>"
         for a, b in ROWS
     ]
     text = f"<?xml version='1.0' encoding='UTF-16'?><tmx><body>{''.join(units)}</body></tmx>"
@@ -83,6 +84,7 @@ def test_tmx_in_utf_16_with_inline_codes(tmp_path):
         ("a.csv", "en,ja\nA dog, runs,犬\n", "line 2: 3 columns"),
         ("a.csv", 'en,ja\n"A dog,犬\n', "line 2"),
         ("a.jsonl", '{"en": "a", "ja": "b"}\n[1]\n', "line 2: not a JSON object"),
+        ("a.tsv", 'A dog runs.\t犬。\n"A cat\nsits."\t猫。\n', "line 2: a quoted cell"),
         ("a.tmx", "<tmx><body><tu>", "not a whole TMX"),
         ("a.xlsx", "", "must end in"),
         ("a.tsv", "", "no sentences"),

@@ -40,5 +40,5 @@ def test_other_languages_have_their_own_abbreviations_and_ordinals():
 
 
 def test_only_a_word_in_doubt_waits_for_the_next():
-    sentences = cut_sentences("Mr. Li left the U.S. The end. Then".split(), False, Boundaries("en"))
+    sentences = cut_sentences(["Mr.", "Li", "left", "the", "U.S.", "The", "end.", "Then"], False, Boundaries("en"))
     assert [[word.arrival for word in each] for each in sentences] == [[1, 2, 3, 4, 6], [6, 7], [8]]

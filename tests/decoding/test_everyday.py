@@ -48,7 +48,7 @@ def test_numbers_come_through_a_model_that_has_never_seen_one(translator):
 @pytest.mark.parametrize("architecture", ["transformer", "gru"])
 def test_no_policy_lets_a_random_network_loop(untrained, architecture):
     translator, draw = untrained(architecture=architecture), random.Random(0)
-    lines = [" ".join(draw.sample("the ball box has found old door cup now".split(), 6)) for _ in range(8)]
+    lines = [" ".join(draw.sample(sorted(set(LINE.lower().split())), 6)) for _ in range(8)]
     for results in translator.sweep(lines, [*POLICIES, "consecutive:beam=3"], tokenized=True):
         assert any(result.text for result in results)
         assert not any(re.search(r" ((?:\S+ ){1,4})\1\1", f" {result.text} ") for result in results)

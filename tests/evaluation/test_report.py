@@ -131,8 +131,10 @@ def test_the_users_lag_gets_a_column_and_a_consecutive_baseline_holds_at_every_l
     assert only(gains.records, system="Ours", AL_hyp=2.58)["gain"] < 0
 
 
-def test_published_figures_join_only_their_own_pair_and_set_up(tmp_path, save):
+def test_published_figures_join_only_their_own_pair_and_set_up(tmp_path, save, monkeypatch):
     save(tmp_path, "Ours", 3, sentences=1000, tokenized=True)
+    assert "No published" in write_report([tmp_path], tmp_path, published="multi30k")  # as many sentences, but others
+    monkeypatch.setitem(published.FINGERPRINTS, ("en-de", "test2016"), load_comparisons([tmp_path])[0].fingerprint)
     save(tmp_path, "Ours", 3, pair="en-fr")
     text = write_report([tmp_path], tmp_path, published="multi30k")
     [same, other] = sorted(tmp_path.glob("published*.csv"), key=lambda path: len(path.name))

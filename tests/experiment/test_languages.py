@@ -63,12 +63,12 @@ def config(tmp_path_factory):
           train: {{source: "train.{{source}}", target: "train.{{target}}"}}
           valid: {{source: "valid.{{source}}", target: "valid.{{target}}"}}
         model: {{width: 48, feed_forward: 64, encoder_layers: 1, target_layers: 1, joiner_layers: 1, dropout: 0}}
-        training: {{epochs: 12, batch_tokens: 400, learning_rate: 1.5e-2, warmup: 10, validate_every: 12, precision: float32}}
+        training: {{epochs: 12, batch_tokens: 400, learning_rate: 1.5e-2, warmup: 10, validate_every: 12}}
         systems:
           gsimt:
             init: translator
             policy: {{en-de: "gsimt:threshold=0.9", zh-en: "wait-k:k=9"}}
-            training: {{objective: lattice, lattice: {{score: agreement, lag_cost: 0.1}}, epochs: 2, pairs: 200, optimizer: adamw}}
+            training: {{objective: lattice, lattice: {{score: agreement, lag_cost: 0.1}}, epochs: 2, pairs: 200}}
           translator:
             curves: {{Wait-k: "wait-k:k=1/4", Whole: consecutive}}
         """
@@ -115,7 +115,9 @@ def test_a_shipped_name_may_hold_the_pair():
 
 @pytest.mark.parametrize(("temperature", "shares"), [(1, [216, 24]), (2, [180, 60]), (100, [121, 119])])
 def test_the_temperature_evens_out_the_pairs(config, tmp_path, temperature, shares):
-    systems = Systems(load_experiment(config, ["data.pairs=[en-de, en-zh]"], ["translator"]), tmp_path, ALONE, torch.device("cpu"))
+    systems = Systems(
+        load_experiment(config, ["data.pairs=[en-de, en-zh]"], ["translator"]), tmp_path, ALONE, torch.device("cpu")
+    )
     dataset = systems.trainer("translator", {}).dataset
     dataset.pairs, dataset.temperature = np.arange(240), temperature  # all of the first pair, and a ninth of the second
     drawn = Counter()

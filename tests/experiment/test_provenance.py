@@ -76,7 +76,8 @@ def test_a_feature_file_is_known_by_its_content(pictured, root, tmp_path):
     path = next((pictured() / "features").glob("*.h5")).rename(tmp_path / "a.h5")
     shutil.rmtree(tmp_path / "run")
     before = scored(pictured(f"{{file: {path}}}"))
-    assert scored(pictured(f"{{file: {(path := shutil.copy(path, tmp_path / 'b.h5'))}}}")) == before
+    path = shutil.copy(path, tmp_path / "b.h5")
+    assert scored(pictured(f"{{file: {path}}}")) == before
     with h5py.File(path, "r+") as file:
         file["features"][-1] = 0
     assert scored(pictured(f"{{file: {path}}}"))[0] != before[0]
@@ -157,7 +158,8 @@ def test_an_unfinished_run_is_not_scored_as_a_finished_one(go, command, shapes, 
 
 
 def test_init_gives_the_models_architecture_and_keeps_its_picture(tiny_model, translator, shapes, command, tmp_path):
-    data = f"{{root: {shapes}, source: en, target: de, train: &split {{source: valid.en, target: valid.de}}, valid: *split}}"
+    split = "{source: valid.en, target: valid.de}"
+    data = f"{{root: {shapes}, source: en, target: de, train: {split}, valid: {split}}}"
     (config := tmp_path / "c.yaml").write_text(
         f"data: {data}\nsystems: {{a: {{init: {tiny_model}, training: {{epochs: 1, learning_rate: 1e-5}}}}}}"
     )

@@ -1,4 +1,4 @@
-"""Vision Transformers. The first region is the whole picture's embedding, and the others are a grid over its patches."""
+"""Vision Transformers. The first region is the whole picture's embedding, and the others a grid over its patches."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -10,7 +10,7 @@ function outline({ box: [left, top, right, bottom], label, score }) {
   region.classList.toggle("high", top < 0.08); // no room for the name above it
   const sides = { left, top, width: right - left, height: bottom - top };
   for (const [side, share] of Object.entries(sides)) region.style[side] = `${100 * share}%`;
-  const name = score === null ? label : `${label} ${Math.round(100 * score)}%`;
+  const name = `${label} ${Math.round(100 * score)}%`;
   if (label) region.append(Object.assign(document.createElement("span"), { textContent: name }));
   return region;
 }
@@ -46,8 +46,9 @@ export function watchPicture(maxBytes, onChange, onProblem) {
       const answer = await response.json();
       if (file !== latest) return;
       if (!response.ok) throw new Error(answer.detail);
-      const best = answer.regions.filter(({ score }, rank) => !rank || (score ?? 1) >= LIKELY).slice(0, SHOWN);
-      show(file, `Showing ${best.length} of the ${answer.regions.length} regions in use.`, best);
+      const found = answer.regions.filter(({ score }) => score !== null); // a grid's cells show nothing
+      const best = found.filter(({ score }, rank) => !rank || score >= LIKELY).slice(0, SHOWN);
+      show(file, found.length ? `Showing ${best.length} of the ${found.length} regions in use.` : "The whole picture is in use.", best);
       onChange(answer.image);
     } catch (error) {
       if (file !== latest) return;
