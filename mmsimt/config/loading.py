@@ -137,6 +137,8 @@ def _resolve(layers: list[Tree], only: Sequence[str]) -> Experiment:
         if name not in own:
             raise unknown("system", name, own)
         defaults, keys = resolve(name)
+        if "detector" in (keys["features"] or {}):  # the model's size and regions are those of its own detector
+            defaults.pop("features", None)
         system = systems[name] = validate(System, merge(defaults, keys), f"systems.{name}")
         _check_pictures(name, system, defaults)
         given[name] = sorted(leaves(keys))

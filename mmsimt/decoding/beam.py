@@ -38,7 +38,7 @@ def beam_search(engine: "Engine", hypotheses: list[Hypothesis], width: int) -> N
             paths, live[sentence] = [path for _, path in live[sentence]], []
             for total, place, piece in sorted(candidates, reverse=True)[: width - len(finished[sentence])]:
                 successor = beam[len(live[sentence])]
-                path = [*paths[place], END if engine.would_loop(successor, paths[place], piece) else piece]
+                path = [*paths[place], END if engine.guard.would_loop(successor, paths[place], piece) else piece]
                 successor.pieces = path
                 if path[-1] == END or successor.capped:
                     finished[sentence].append((total / length, path[:-1] if path[-1] == END else path))

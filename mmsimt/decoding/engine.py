@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mmsimt.data.subwords import END
 from mmsimt.decoding.beam import beam_search
-from mmsimt.decoding.loops import DETOURS, LONGEST_PHRASE, MOST_COPIES, MOST_DIGITS, copies_before, most_copies
+from mmsimt.decoding.loops import LoopGuard
 from mmsimt.decoding.model import Model
 from mmsimt.decoding.streams import Hypothesis, Source
 from mmsimt.models.cache import Cache, Window
@@ -48,7 +48,7 @@ class Engine:
         weight = self.network.target_embedding.weight.detach()
         self._output_weight = weight if self._writable is None else weight[self._writable]
         self._reranks = self.network.fusion.candidates and "action" in self.network.heads
-        self._stops = set(target.stops)
+        self.guard = LoopGuard(target)
         self._slots, self.rows = Rows(), Rows()
         self._images, self._encoder, self._memory, self.tower, self._queries = (Cache() for _ in range(5))
 
@@ -100,7 +100,7 @@ class Engine:
         slots, rows, visible, ending = self.tensor(
             [[each.source.slot for each in hypotheses], [each.row for each in hypotheses], counts, may_end]
         )
-        image = self._images.read_all(slots)
+        image = self._image(slots)
         if closed:
             prefixes = [[*pieces, END] for pieces in _read_pieces(hypotheses)]
             memory = self.network.encode(self._padded(prefixes), image)
@@ -115,7 +115,7 @@ class Engine:
         barred[:, END].masked_fill_(ending == 1, -torch.inf)
         prediction = Prediction(states, logits, barred, self._writable, len(self._ends_unit))
         if self._reranks and any(each.source.regions is not None for each in hypotheses):
-            return self._rerank(hypotheses, prediction, image, behind)
+            return self._rerank(hypotheses, prediction, self._images.read_all(slots), behind)
         return prediction
 
     def _rerank(self, hypotheses: Sequence[Hypothesis], plain: Prediction, image: Memory, behind: int) -> Prediction:
@@ -144,7 +144,7 @@ class Engine:
             places = []
             for place, (each, write, piece) in enumerate(zip(group, writes, pieces, strict=True)):
                 if write and piece != END:
-                    write, piece = self._guard(each, piece, own, place)
+                    write, piece = self.guard.check(each, piece, own, place)
                 if not write:
                     each.read += 1
                 elif piece == END:
@@ -158,31 +158,6 @@ class Engine:
             states.append(chosen_states[places])
         if writers:
             self.feed(writers, torch.cat(states))
-
-    def _guard(self, hypothesis: Hypothesis, piece: int, own: Prediction, place: int) -> tuple[bool, int]:
-        """Whether to write, and what, so that the output neither loops nor is padded after its full stop.
-
-        A loop is left by the next best piece. Once the source is read, a second loop ends the sentence.
-        """
-        after_stop = bool(hypothesis.pieces) and hypothesis.pieces[-1] in self._stops
-        if after_stop and not hypothesis.has_read_all and own.wants_to_end[place]:
-            return False, piece
-        if not self.would_loop(hypothesis, hypothesis.pieces, piece):
-            return True, piece
-        if not after_stop and not hypothesis.diverted:
-            hypothesis.diverted = hypothesis.has_read_all
-            for other in own[place : place + 1].top(DETOURS)[1][0].tolist():
-                if not self.would_loop(hypothesis, hypothesis.pieces, other):
-                    return True, other
-        return hypothesis.has_read_all, END
-
-    def would_loop(self, hypothesis: Hypothesis, written: list[int], piece: int) -> bool:
-        if piece not in written[-LONGEST_PHRASE:]:
-            return False
-        text = self.model.vocabularies.target.texts[piece]
-        allowed = MOST_DIGITS if text.isdigit() else 1 if written[-1] == piece and piece in self._stops else MOST_COPIES
-        copies = copies_before(written, piece)
-        return copies >= allowed and copies >= most_copies(hypothesis.source.pieces[: hypothesis.visible])
 
     def _ask(self, group: list[Hypothesis], own: Prediction) -> tuple[list[bool], list[int], Tensor]:
         """Which streams write, and their pieces and states. A stream that has read everything has no choice."""
@@ -232,7 +207,7 @@ class Engine:
         for cache in (self._encoder, self._memory):
             cache.reserve(self._slots.count, window.length)
         whole = not any(starts) and all(source.final for source in sources)  # nothing more will need the encoder's past
-        memory = self.network.encode(pieces, self._images.read_all(slots), None if whole else window)
+        memory = self.network.encode(pieces, self._image(slots), None if whole else window)
         _store(self._memory, slots, positions, memory)
         for source in sources:
             source.encoded = len(source.pieces)
@@ -242,6 +217,10 @@ class Engine:
             source.slot = self._slots.take()
         detector = self.model.card.detector
         if not sources or detector is None:
+            return
+        if self.network.fusion.candidates and all(source.regions is None for source in sources):
+            self._images.reserve(self._slots.count, 1)
+            self._images.clear(self.tensor([source.slot for source in sources]))
             return
         counts = [0 if source.regions is None else len(source.regions) for source in sources]
         regions = np.zeros((len(sources), max(1, *counts), detector.width), np.float16)
@@ -253,6 +232,10 @@ class Engine:
         self._images.reserve(self._slots.count, length)
         self._images.clear(slots)
         _store(self._images, slots, torch.arange(length, device=self.device)[None], image)
+
+    def _image(self, slots: Tensor) -> Memory:
+        """What the network's own steps need of the pictures."""
+        return {} if self.network.fusion.candidates else self._images.read_all(slots)
 
     def _padded(self, rows: list[list[int]]) -> Tensor:
         longest = max(map(len, rows))

@@ -104,6 +104,7 @@ def off_curve(run_dir: Path, origins: Mapping[Point, Origin]) -> dict[Result, st
     """The stored results on the curves of these points that were made from something else, each with the reason."""
     curves = {replace(point, policy=""): origin for point, origin in origins.items()}
     models = {(point.system, point.seed, point.pair): origin.model for point, origin in origins.items()}
+    codes = {_of_kind(point): origin.code for point, origin in origins.items() if origin.model}
     found = {}
     for result in load_points(run_dir):
         point, theirs = result.point, result.origin
@@ -112,7 +113,13 @@ def off_curve(run_dir: Path, origins: Mapping[Point, Origin]) -> dict[Result, st
             found[result] = "model"
         elif (ours := curves.get(replace(point, policy=""))) and (reason := theirs.conflict(ours)):
             found[result] = reason
+        elif point not in origins and theirs.code and codes.get(_of_kind(point), theirs.code) != theirs.code:
+            found[result] = "version of the policy's code"
     return found
+
+
+def _of_kind(point: Point) -> Point:
+    return replace(point, policy=point.policy.partition(":")[0])
 
 
 def check_curves(run_dir: Path, origins: Mapping[Point, Origin]) -> None:

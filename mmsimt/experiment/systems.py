@@ -91,6 +91,8 @@ class Systems:
         validation = inputs.test_sets(inputs.data.valid)
         if inputs.data.test:
             inputs.test_sets(inputs.data.test)  # its faults, too, are better found before training
+        if has_started(folder) and (folder / CARD).exists() and inputs.features:  # format 1 has no other record of it
+            Model.load(folder).check_detector(inputs.features.detector, inputs.features.path)
         trainer = self.trainer(name, parents)
         trainer.fit(validation, folder)
         if self.team.leads:

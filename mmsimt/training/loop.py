@@ -164,7 +164,7 @@ class Trainer:
         merit = (-max(0.0, lag - (config.max_lag or math.inf)), bleu)
         progress.stale = 0 if progress.best is None or merit > progress.best else progress.stale + 1
         progress.halvings += progress.stale > 0 and progress.stale % PLATEAU == 0
-        if progress.stale == 0 or config.keep == "last":
+        if progress.stale == 0 or merit == progress.best or config.keep == "last":  # of equals, the later
             progress.best = max(merit, progress.best or merit)
             if team.leads:
                 judged.save(folder)

@@ -135,9 +135,7 @@ def weights_file(spec: Spec, config: Any) -> Path:
         if not path.is_file():
             raise FileNotFoundError(f"MODEL.WEIGHTS is {config.MODEL.WEIGHTS!r}")
     except (OSError, RuntimeError) as error:
-        raise UserError(
-            f"Cannot get the weights of {spec.model} ({error}). Add ,weights=FILE to --detector."
-        ) from error
+        raise UserError(f"Cannot get the weights of {spec.model} ({error}). Add ,weights=FILE to its name.") from error
     return path
 
 

@@ -60,7 +60,7 @@ class NetworkDetector(Detector):
             return self.forward(torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2).float())
         except torch.OutOfMemoryError as error:
             raise UserError(
-                f"{self.device} ran out of memory on a batch of {len(pixels)}. Run again with a lower --batch-size."
+                f"{self.device} ran out of memory on a batch of {len(pixels)}. Lower `features extract --batch-size`."
             ) from error
 
     def autocast(self) -> torch.autocast:

@@ -52,9 +52,9 @@ class Spec:
             if key not in DETECTORS[kind].keys:
                 raise unknown(f"{kind} option", key, DETECTORS[kind].keys)
             if key in FILE_KEYS and not Path(value).expanduser().is_file():
-                raise UserError(f"--detector {key}={value}: there is no such file")
+                raise UserError(f"The detector's {key}={value}: there is no such file")
             if key == "proposals" and not (value.isdecimal() and int(value) > 0):
-                raise UserError(f"--detector proposals={value}: expected a whole number above 0")
+                raise UserError(f"The detector's proposals={value}: expected a whole number above 0")
             values[key] = _absolute(value) if key in FILE_KEYS else value
         return cls(kind, _absolute(model) if model else DETECTORS[kind].default_model, dict(sorted(values.items())))
 

@@ -16,7 +16,7 @@ class Reranking(NamedTuple):
 class Fusion(nn.Module):
     """Ignores the picture. A subclass overrides `see`, and whichever step it takes part in."""
 
-    candidates = 0  # how many of the best next pieces `rerank` wants
+    candidates = 0  # how many of the best next pieces `rerank` wants; a fusion that reranks takes part in no other step
 
     def __init__(self, config: ModelConfig, feature_width: int, pieces: int) -> None:
         super().__init__()
