@@ -26,7 +26,8 @@ def passes(translator: Translator, row: dict[str, str]) -> bool:
     """`wanted` holds what must come through unchanged, and each language's column a pattern for what must appear."""
     language, kind, source = translator.model.direction.target, row["kind"], row["source"]
     if kind == "loop":
-        return not any(LOOP.search(result.text) for (result,) in translator.sweep([source], LOOP_POLICIES))
+        texts = [result.text for (result,) in translator.sweep([source], LOOP_POLICIES)]
+        return not any(LOOP.search(text.replace("...", "…", source.count("..."))) for text in texts)
     if kind == "notice":
         return gives_notice(translator, source)
     text = translator.translate([source])[0].text

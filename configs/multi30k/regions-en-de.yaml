@@ -10,7 +10,7 @@ systems:
     model: {dropout: 0.25}
     training:
       objective: lattice
-      lattice: {score: agreement, zeta: 9, lag_cost: 0.15, band: 8, noisy: true}
+      lattice: {score: agreement, zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
       prior: {epochs: 12}
       pairs: 4500
       epochs: 8
@@ -20,5 +20,5 @@ systems:
       warmup: 20
       validate_every: 8
     curves:
-      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.75/0.88/0.96
+      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.8/0.92/0.98
     image_ablation: true

@@ -18,19 +18,19 @@ systems:
   shipped:
     init: gsimt
     policy:
-      en-de: gsimt:threshold=0.9
-      en-fr: gsimt:threshold=0.9
-      en-cs: gsimt:threshold=0.9
-    training: {objective: segmenter, epochs: 2, batch_tokens: 1500, optimizer: adamw, learning_rate: 6e-3, warmup: 30, validate_every: 2, precision: float32}
+      en-de: gsimt:threshold=0.96
+      en-fr: gsimt:threshold=0.997
+      en-cs: gsimt:threshold=0.96
+    training: {objective: segmenter, rewrites: everyday, epochs: 2, batch_tokens: 1500, optimizer: adamw, learning_rate: 6e-3, warmup: 30, validate_every: 2, precision: float32}
     curves: {}
 
   gsimt:
     init: distilled
     features: {detector: siglip}
     model: {fusion: prior, dropout: 0.25}
-    training: &head
+    training:
       objective: lattice
-      lattice: {score: agreement, zeta: 9, lag_cost: 0.15, band: 8, noisy: true}
+      lattice: {score: agreement, zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
       rewrites: everyday
       pairs: 12000
       epochs: 8
@@ -40,7 +40,7 @@ systems:
       warmup: 20
       validate_every: 8
     curves:
-      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.75/0.88/0.96
+      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.8/0.92/0.98
     image_ablation: true
 
   distilled:
@@ -52,13 +52,14 @@ systems:
       distillation: closest
       teacher_beam: 5
       rewrites: everyday
-      epochs: 1
+      epochs: 2
       batch_tokens: 2800
       learning_rate: 4e-4
       weight_decay: 0.15
       warmup: 30
+      validate_every: 2
     curves:
-      Wait-k: &lags wait-k:k=1/2/3/4/5
+      Wait-k: &lags wait-k:k=1/2/3/4
       Adaptive wait-k: adaptive-wait-k:rho_first=0.2/0.6/1
       Consecutive: consecutive
 
@@ -87,7 +88,7 @@ systems:
     init: dec-od-first
     policy: wait-k:k=4
     model: {word_dropout: 0}
-    training: {<<: *distil, rewrites: null, learning_rate: 1e-3}
+    training: {<<: *distil, rewrites: null, epochs: 1, learning_rate: 1e-3}
     curves:
       DEC-OD: *lags
 

@@ -131,8 +131,8 @@ class Side:
 
 
 class Corpus:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, parts: Sequence[Part] = ()) -> None:
+        self.folder, self.parts = folder, parts
         self.summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
         self.source, self.target = Side(folder, "source"), Side(folder, "target")
 
@@ -158,7 +158,7 @@ class Corpus:
             partial = _empty_twin(folder)
             _encode(parts, data, vocabularies, partial)
             partial.rename(folder)
-        corpus = cls(folder)
+        corpus = cls(folder, parts)
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.summary["dropped"].items())
         log.info("%s training pairs; dropped: %s", f"{len(corpus):,}", dropped or "none")
         return corpus

@@ -104,8 +104,9 @@ def _languages(
             languages.setdefault(code, Language(characters=code in inputs.unspaced))
         source, target = languages[data.source], languages[data.target]
         if not start or source.known:  # a list of only the new text's words would make the old ones look unknown
-            lines = (line for name in data.train.source for line in read_lines(data.path(name)))
-            known = known_words(itertools.islice(lines, LINES_LEARNED_FROM), data.source, source.characters)
+            files = {corpus.parts[part].files.source for part in parts[data.pair]}
+            starts = (itertools.islice(read_lines(path), LINES_LEARNED_FROM) for path in files)
+            known = [word for lines in starts for word in known_words(lines, data.source, source.characters)]
             languages[data.source] = source.model_copy(update={"known": tuple(sorted({*known, *source.known}))})
         if data.cased:
             cased = itertools.islice(read_lines(data.path(data.cased)), LINES_LEARNED_FROM)
