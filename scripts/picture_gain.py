@@ -15,8 +15,8 @@ from mmsimt.evaluation.testset import StoredImages, TestSet
 from mmsimt.policies import expand
 from mmsimt_features.store import FeatureStore
 
-SWEEP = "gsimt:threshold=0.1/0.2/0.3/0.4/0.5/0.6/0.7/0.8/0.9"
-LAGS = (1.25, 1.5, 1.75)
+SWEEP = "gsimt:threshold=0.01/0.03/0.1/0.25/0.4/0.55/0.7"
+LAGS = (1.5,)
 
 
 def pictured(root: Path, splits: list[str], language: str, store: FeatureStore) -> TestSet:
