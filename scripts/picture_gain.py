@@ -64,18 +64,16 @@ def main() -> None:
         if arguments.time:
             clock = [(translator.detect(arguments.time), time.perf_counter())[1] for _ in range(6)]
             with_it, without = seconds_per_word(translator, right)
-            print(
-                f"A picture: {np.median(np.diff(clock)):.2f} s. A word: {1000 * with_it:.2f} ms, against {1000 * without:.2f}"
-            )
+            print(f"A picture: {np.median(np.diff(clock)):.2f} s")
+            print(f"A word: {1000 * with_it:.2f} ms with it, and {1000 * without:.2f} ms without")
             continue
         assert isinstance(right.images, StoredImages)
         conditions = right, replace(right, images=right.images.shuffled(1)), replace(right, images=None)
         own, other, none = (samples(translator, each) for each in conditions)
         for where in sorted(own.keys() & other.keys() & none.keys()):
             gains = [" ".join(Gain.of(each[where][None], none[where][None]).cell[:2]) for each in (own, other)]
-            print(
-                f"en-{language}, {where}: none {Estimate.of(none[where][None]).text}, right {gains[0]}, another's {gains[1]}"
-            )
+            plain = Estimate.of(none[where][None]).text
+            print(f"en-{language}, {where}: none {plain}, right {gains[0]}, another's {gains[1]}")
 
 
 if __name__ == "__main__":

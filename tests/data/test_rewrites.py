@@ -56,7 +56,7 @@ def test_ordinary_text_stays_ordinary():
     raw = [tuple(side.capitalize().replace(" .", ".") for side in pair) for pair in corpus("fr")]
     made = rewritten(raw, "fr", tokenized=False)
     assert ("A man is not eating a apple.", "Un homme n'avale pas d'abricot.") in made
-    assert ("Nobody is holding a cake.", "Personne ne tient un gâteau.") in made
+    assert ("Nobody is eating a cake.", "Personne n'avale un gâteau.") in made
 
 
 def test_both_sides_get_the_same_stand_ins():

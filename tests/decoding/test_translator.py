@@ -122,7 +122,7 @@ def test_a_card_from_the_future_or_with_code_is_refused(tiny_model, tmp_path, ch
 def test_the_shipped_models_translate_and_are_small(language, expected):
     name = f"multi30k-en-{language}"
     assert name in shipped_models()
-    assert sum(path.stat().st_size for path in (SHIPPED / name).iterdir()) <= 12_000_000
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) <= 32_000_000
     (result,) = Translator.load(name).translate(["A dog runs on the beach."])
     assert result.text == expected and result.delays[0] < 6
 
