@@ -6,6 +6,7 @@ systems:
   shipped: null
   gsimt: null
   distilled: null
+  consistent: null
   translator: null
   first: null
   dec-od: null
@@ -40,7 +41,7 @@ systems:
     training: {<<: *more, objective: wait-k, k: 2}
     curves: {Trained for k = 2: *lags}
 
-  consistent:
+  r-drop:
     init: dec-od-first
     data: *german
     policy: wait-k:k=3

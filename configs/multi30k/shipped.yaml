@@ -44,11 +44,11 @@ systems:
     image_ablation: true
 
   distilled:
-    init: translator
+    init: consistent
     policy: wait-k:k=4
     model: {word_dropout: 0}
     training: &distil
-      teacher: translator
+      teacher: consistent
       distillation: closest
       teacher_beam: 5
       rewrites: everyday
@@ -62,6 +62,24 @@ systems:
       Wait-k: &lags wait-k:k=1/2/3/4
       Adaptive wait-k: adaptive-wait-k:rho_first=0.2/0.6/1
       Consecutive: consecutive
+
+  consistent:
+    init: translator
+    policy: wait-k:k=4
+    model: {word_dropout: 0}
+    training:
+      consistency: 2
+      pair_weights: {en-fr: 2.5, en-cs: 1.5}
+      rewrites: everyday
+      epochs: 14
+      batch_tokens: 2800
+      accumulate: 2
+      learning_rate: 2.5e-3
+      weight_decay: 0.15
+      warmup: 50
+      validate_every: 2
+      keep: last
+    curves: {}
 
   translator:
     init: first

@@ -222,6 +222,7 @@ class TrainingConfig(Section):
     rewrites: str | None = None  # `everyday`, or a file of rules that make further pairs from the training text
     pairs: Size | None = None  # train on a random sample of this size
     temperature: Annotated[float, Field(ge=1, le=100)] = 1.5  # above 1, small language pairs are drawn more often
+    pair_weights: dict[str, Annotated[float, Field(ge=0.001, le=1000)]] = {}  # multiply the language pairs' shares
     epochs: Size = 20
     batch_tokens: Size = 2000
     batch_sentences: Size | None = None
@@ -265,9 +266,10 @@ class System(Section):
             raise ValueError(f"the {objective} objective leaves the translator as it is, so it needs init")
         if self.training.distillation != "added" and self.training.teacher is None:
             raise ValueError("training.distillation needs training.teacher")
-        if isinstance(self.policy, dict):
-            for pair in self.policy.keys() - (pairs := [data.pair for data in self.data.each_pair()]):
-                raise unknown("pair under policy", pair, pairs)
+        pairs = [data.pair for data in self.data.each_pair()]
+        for key, by_pair in (("policy", self.policy), ("training.pair_weights", self.training.pair_weights)):
+            if isinstance(by_pair, dict) and (strangers := by_pair.keys() - pairs):
+                raise unknown(f"pair under {key}", min(strangers), pairs)
         if self.model.fusion == "prior" and self.init is None:
             raise ValueError("the prior is fitted to a trained translator: set it on the system of the lattice stage")
         splits = (self.data.train, self.data.valid, self.data.test)

@@ -64,6 +64,7 @@ class Dataset:
     pairs: np.ndarray  # the places in the corpus to train on
     outputs: dict[range, Output] = field(default_factory=lambda: {range(sys.maxsize): Output()})  # by language pair
     temperature: float = 1.0
+    pair_weights: dict[str, float] = field(default_factory=dict)
     features: FeatureStore | None = None
     image_rows: np.ndarray | None = None  # per pair of the corpus; -1 where there is no image
     blank_features: int = 0  # without `features`: the width of those that the network expects, if any
@@ -71,10 +72,11 @@ class Dataset:
     def plan(self, tokens: int, sentences: int | None, random: np.random.Generator) -> list[np.ndarray]:
         """An epoch's batches, each of at most `tokens` padded pieces a side (or of one pair).
 
-        A language pair's share of the sentences goes by its size to the power of 1 / temperature.
+        A language pair's share of the sentences goes by its size to the power of 1 / temperature, times its weight.
         """
         groups = [self.pairs[(span.start <= self.pairs) & (self.pairs < span.stop)] for span in self.outputs]
         weights = np.array([len(group) for group in groups]) ** (1 / self.temperature)
+        weights *= [self.pair_weights.get(output.pair, 1.0) for output in self.outputs.values()]
         counts = np.rint(len(self.pairs) * weights / weights.sum()).astype(int)
         drawn = [np.resize(random.permutation(group), count) for group, count in zip(groups, counts, strict=True)]
         return [

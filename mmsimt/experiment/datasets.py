@@ -42,7 +42,7 @@ def make_dataset(inputs: Inputs, model: Model, corpus: Corpus, parts: dict[str, 
     system = inputs.system
     outputs = {corpus.span(own): model.for_pair(pair).output for pair, own in parts.items()}
     dataset = Dataset(corpus, model.vocabularies, inputs.data.unit, np.arange(len(corpus)), outputs)
-    dataset.temperature = system.training.temperature
+    dataset.temperature, dataset.pair_weights = system.training.temperature, system.training.pair_weights
     if inputs.features is not None:
         listed = inputs.pairs[0].path(inputs.data.train.images[0])
         dataset.pairs, rows = inputs.join_images(corpus.image_names(), listed)
