@@ -30,7 +30,7 @@ gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/features:$(PYTHONPATH)
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA device here.')"
 	$(PYTHON) -m pytest -q -m gpu tests/lattice tests/training/test_gpu.py
-	$(PYTHON) scripts/benchmark.py --device cuda
+	$(PYTHON) benchmarks/steps.py --device cuda
 
 $(VENV)/.installed: setup.cfg
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -5,12 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mmsimt.decoding.translator import Translator
+    from mmsimt.experiment.api import Run, run
+    from mmsimt_common.errors import UserError
 
-__all__ = ["Translator"]
+__all__ = ["Run", "Translator", "UserError", "run"]
+
+_HOMES = {
+    "Run": "mmsimt.experiment.api",
+    "Translator": "mmsimt.decoding.translator",
+    "UserError": "mmsimt_common.errors",
+    "run": "mmsimt.experiment.api",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that `mmsimt --help` does not wait for torch.
-    if name == "Translator":
-        return import_module("mmsimt.decoding.translator").Translator
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'mmsimt' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,13 +3,14 @@
 import json
 import logging
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from mmsimt_common.errors import UserError, missing_extra
 from mmsimt_features import cli as features_cli
-from mmsimt_features.errors import UserError
 
 if TYPE_CHECKING:
     from mmsimt.decoding.translator import Translator
@@ -40,6 +41,9 @@ Segment = Annotated[bool, typer.Option("--segment", help="Find sentence ends, as
 Pair = Annotated[str | None, typer.Option(help="As in en-fr, for a model with several pairs.")]
 BleuTokenizer = Annotated[str | None, typer.Option(help="sacrebleu's. By default, the one that fits the references.")]
 Unfinished = Annotated[bool, typer.Option("--unfinished", help="Take a model whose training has not ended.")]
+Plugins = Annotated[list[str] | None, typer.Option(metavar="MODULE", help="Allow a model this plug-in. Repeatable.")]
+Metrics = Annotated[list[str] | None, typer.Option(help="A further one: ter, chrf++ or a plug-in. Repeatable.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan, and stop.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -49,15 +53,19 @@ def run(
     out: Out,
     overrides: Overrides = None,
     system: Annotated[list[str] | None, typer.Option(help="Only this one, and those it needs. Repeatable.")] = None,
+    dry_run: DryRun = False,
+    plugin: Plugins = None,
     device: Device = None,
 ) -> None:
     """Run a whole experiment: data, features, every system, scores and the report. Resumes."""
     from mmsimt.config.loading import load_experiment
 
-    experiment = load_experiment(config, overrides or (), system or ())
-    from mmsimt.experiment.run import run
+    experiment = load_experiment(config, overrides or (), system or (), plugin or ())
+    from mmsimt.experiment import run as running
 
-    if table := run(experiment, out, device):
+    if dry_run:
+        print(running.dry_run(experiment, out))
+    elif table := running.run(experiment, out, device).table:
         print(table)
         logging.getLogger("mmsimt").info("Tables, plots and report.html are in %s", out / "report")
 
@@ -68,15 +76,18 @@ def train(
     out: Out,
     overrides: Overrides = None,
     system: Annotated[str | None, typer.Option(help="By default, the first of the config.")] = None,
+    dry_run: DryRun = False,
+    plugin: Plugins = None,
     device: Device = None,
 ) -> None:
     """Train one system of a config, after any that it starts from. Resumes."""
     from mmsimt.config.loading import load_experiment
 
-    experiment = load_experiment(config, overrides or (), [system] if system else ())
-    from mmsimt.experiment.run import train
+    experiment = load_experiment(config, overrides or (), [system] if system else (), plugin or ())
+    from mmsimt.experiment import run as running
 
-    print(train(experiment, out, system or next(iter(experiment.systems)), device))
+    name = system or next(iter(experiment.systems))
+    print(running.dry_run(experiment, out, name) if dry_run else running.train(experiment, out, name, device))
 
 
 @app.command()
@@ -92,10 +103,11 @@ def translate(
     tokenized: Tokenized = False,
     segment: Segment = False,
     pair: Pair = None,
+    plugin: Plugins = None,
     device: Device = None,
 ) -> None:
     """Translate a file, a pipe or what you type. N lines in give N lines out."""
-    translator = _load(model, device, pair)
+    translator = _load(model, device, pair, plugin)
     from mmsimt.commands.images import load_images
     from mmsimt.commands.translate import translate_lines
 
@@ -119,23 +131,29 @@ def evaluate(
     image: Picture = None,
     tokenized: Tokenized = False,
     bleu_tokenizer: BleuTokenizer = None,
+    metric: Metrics = None,
     segment: Segment = False,
     unfinished: Unfinished = False,
     pair: Pair = None,
+    plugin: Plugins = None,
     device: Device = None,
 ) -> None:
     """Score quality and lag on a test set, under one policy or many."""
     if segment and (out or features):
         raise UserError("--segment scores one stream, so it takes neither --out nor --features")
     unfinished = _check_finished(model, unfinished)
-    translator = _load(model, device, pair)
+    translator = _load(model, device, pair, plugin)
     from mmsimt.commands.evaluate import Filing, evaluate, read_test_set
     from mmsimt.commands.images import load_images
+    from mmsimt.evaluation.metrics import parse_metrics
 
+    metrics = parse_metrics(metric or ())
     images = load_images(translator, features, image_list, image)
     test_set = read_test_set(translator, source, reference, images, tokenized).scored_with(bleu_tokenizer)
     filing = Filing(out, split or source.name, label, unfinished) if out else None
-    _print_scores(evaluate(translator, test_set, source, policy or (), batch_size, filing, segment), as_json)
+    _print_scores(
+        evaluate(translator, test_set, source, policy or (), batch_size, filing, segment, metrics), metrics, as_json
+    )
 
 
 @app.command()
@@ -144,6 +162,7 @@ def score(
     as_json: Json = False,
     tokenized: Tokenized = False,
     bleu_tokenizer: BleuTokenizer = None,
+    metric: Metrics = None,
     out: Annotated[Path | None, typer.Option(help="File the log here, for `mmsimt report`; needs --label.")] = None,
     label: Annotated[str, typer.Option(help="The name of its curve.")] = "",
     setting: Annotated[str, typer.Option(help="The name of this point. By default, the log's folder and name.")] = "",
@@ -154,10 +173,12 @@ def score(
     if bool(out) != bool(label):
         raise UserError("Give --out together with --label, which names the log's curve")
     from mmsimt.commands.score import read_as_told, score_log
+    from mmsimt.evaluation.metrics import parse_metrics
     from mmsimt.evaluation.results import Point
 
+    metrics = parse_metrics(metric or ())
     point = Point(label, setting, split, 0, "none", pair)
-    _print_scores([score_log(log, read_as_told(log, tokenized, bleu_tokenizer), out, point)], as_json)
+    _print_scores([score_log(log, read_as_told(log, tokenized, bleu_tokenizer), out, point, metrics)], metrics, as_json)
 
 
 @app.command()
@@ -169,7 +190,7 @@ def report(
     published: Annotated[str | None, typer.Option(help="Add published figures: multi30k or wmt15.")] = None,
 ) -> None:
     """Write an HTML page, tables and plots that compare runs."""
-    from mmsimt.evaluation.report import write_report
+    from mmsimt.evaluation.report.writing import write_report
 
     print(write_report(runs, out, baseline=baseline, lag=lag, published=published))
 
@@ -185,10 +206,11 @@ def inspect(
     image: Picture = None,
     tokenized: Tokenized = False,
     pair: Pair = None,
+    plugin: Plugins = None,
     device: Device = None,
 ) -> None:
     """Draw a sentence's lattice."""
-    translator = _load(model, device, pair)
+    translator = _load(model, device, pair, plugin)
     from mmsimt.commands.inspect import draw_lattice
 
     draw_lattice(translator, source, target, out, policy, zeta, image, tokenized)
@@ -201,29 +223,30 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
     allow_host: Annotated[list[str] | None, typer.Option(help="A further name that clients may call it by.")] = None,
     pair: Pair = None,
+    plugin: Plugins = None,
     device: Device = None,
 ) -> None:
     """Serve live translation: a page to watch it on, a WebSocket and a POST."""
-    translator = _load(model, device, pair)
+    translator = _load(model, device, pair, plugin)
     try:
         from mmsimt.serving.server import serve
     except ModuleNotFoundError as error:
-        raise UserError(f"Serving needs {error.name}: pip install 'mmsimt[serve]'") from None
+        raise missing_extra(f"Serving, which uses {error.name},", "serve") from None
 
     serve(translator, host, port, allow_host or ())
 
 
 @app.command()
-def export(model: ModelName, out: Out, unfinished: Unfinished = False) -> None:
+def export(model: ModelName, out: Out, unfinished: Unfinished = False, plugin: Plugins = None) -> None:
     """Copy a model to a folder of its own, with float16 weights, for sharing."""
     _check_finished(model, unfinished)
     import torch
 
     from mmsimt.config.folders import CARD
-    from mmsimt.decoding.model import Model
-    from mmsimt_features.files import filling
+    from mmsimt.models.model import Model
+    from mmsimt_common.files import filling
 
-    loaded = Model.load(model)
+    loaded = Model.load(model, plugin or ())
     if loaded.pair:  # the name chose it
         loaded.card = loaded.card.model_copy(update={"pairs": (loaded.direction,)})
     with filling(out, last=CARD) as staging:
@@ -275,7 +298,7 @@ def _check_finished(model: str, allowed: bool) -> bool:
     return folder is not None
 
 
-def _load(model: str, device: str | None, pair: str | None = None) -> "Translator":
+def _load(model: str, device: str | None, pair: str | None, plugins: list[str] | None) -> "Translator":
     from mmsimt.config.folders import find_model, unfinished
 
     found, _ = find_model(model)  # a mistyped name is reported before torch is imported
@@ -283,16 +306,30 @@ def _load(model: str, device: str | None, pair: str | None = None) -> "Translato
         logging.getLogger("mmsimt").warning("The training of %s has not ended. This is %s as it stands.", folder, found)
     from mmsimt.decoding.translator import Translator
 
-    return Translator.load(model, device, pair)
+    return Translator.load(model, device, pair, plugins or ())
 
 
-def _print_scores(rows: list[dict], as_json: bool) -> None:
+def _print_scores(rows: list[dict], metrics: Iterable[str], as_json: bool) -> None:
     if as_json:
         print(*map(json.dumps, rows), sep="\n")
         return
     from tabulate import tabulate
 
-    shown = ("policy", "BLEU", "BLEU_interval", "chrF", "AL", "AL_hyp", "LAAL", "DAL", "AP", "ATD", "YAAL", "CW")
+    shown = (
+        "policy",
+        "BLEU",
+        "BLEU_interval",
+        "chrF",
+        *metrics,
+        "AL",
+        "AL_hyp",
+        "LAAL",
+        "DAL",
+        "AP",
+        "ATD",
+        "YAAL",
+        "CW",
+    )
     table = [
         {
             key: "{:.2f} to {:.2f}".format(*row[key]) if key == "BLEU_interval" else row[key]
@@ -306,16 +343,11 @@ def _print_scores(rows: list[dict], as_json: bool) -> None:
     print(f"Lag is in {unit}s. {rows[0]['signature'] or ''}")
 
 
-class _Stderr(logging.Handler):
-    """Looks standard error up at each message, so that a progress bar can keep its place below them."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr, flush=True)
-
-
 def main() -> None:
+    from mmsimt_common.progress import StandardError
+
     logger = logging.getLogger("mmsimt")
-    logger.handlers, logger.propagate = [_Stderr()], False
+    logger.handlers, logger.propagate = [StandardError()], False
     logger.setLevel(logging.INFO)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     features_cli.run(app)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import typer
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "features"))  # a checkout needs no install
 
 from mmsimt_features.cli import extract, run

@@ -10,13 +10,13 @@ import numpy as np
 from mmsimt import Translator
 from mmsimt.data.corpus import Files, read_rows
 from mmsimt.evaluation import statistics
-from mmsimt.evaluation.estimates import Estimate, Gain
+from mmsimt.evaluation.report.estimates import Estimate, Gain
 from mmsimt.evaluation.testset import StoredImages, TestSet
 from mmsimt.policies import expand
 from mmsimt_features.store import FeatureStore
 
-SWEEP = "gsimt:threshold=0.01/0.03/0.1/0.25/0.4/0.55/0.7"
-LAGS = (1.5,)
+SWEEP = "gsimt:threshold=0.01/0.03/0.08/0.2/0.35/0.5/0.7"
+LAGS = (1.0, 1.5)
 
 
 def pictured(root: Path, splits: list[str], language: str, store: FeatureStore) -> TestSet:

@@ -7,8 +7,8 @@ import torch
 
 from mmsimt import Translator
 from mmsimt.config.loading import load_experiment
-from mmsimt.decoding.model import Model
 from mmsimt.experiment.run import run
+from mmsimt.models.model import Model
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -91,13 +91,13 @@ def tiny_config(shapes):
 def untrained(translator):
     """Makes a translator with random weights and every head, whose words depend on every detail of its input."""
 
-    def make(unit="word", **changes):
+    def make(unit="word", vocabularies=None, **changes):
         torch.manual_seed(0)
         small = {"width": 32, "embedding": 24, "feed_forward": 48, "fusion": "none", "dropout": 0.0}
         config = translator.model.card.model.model_copy(update=small | changes)
         update = {"model": config, "unit": unit, "heads": ("action", "agent", "units")}
         card = translator.model.card.model_copy(update=update | ({"detector": None} if config.fusion == "none" else {}))
-        model = Model.create(card, translator.model.vocabularies, translator.model.languages)
+        model = Model.create(card, vocabularies or translator.model.vocabularies, translator.model.languages)
         for parameter in model.network.parameters():
             if parameter.ndim == 2:
                 torch.nn.init.normal_(parameter, std=0.3)

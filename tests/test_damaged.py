@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from mmsimt import Translator
-from mmsimt.evaluation import tables
-from mmsimt.evaluation.comparison import load_comparisons
 from mmsimt.evaluation.logs import read_log
-from mmsimt_features.errors import UserError
+from mmsimt.evaluation.report import tables
+from mmsimt.evaluation.report.comparison import load_comparisons
+from mmsimt_common.errors import UserError
 from mmsimt_features.info import summarise
 from mmsimt_features.store import FeatureStore
 

@@ -53,6 +53,14 @@ def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, shapes, tmp_
     assert re.search(r"margin\.Margin.* p = ", (tmp_path / "report/gains.tex").read_text())
 
 
+def test_the_plug_in_examples_go_from_a_config_to_translations(command, shapes, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    run, export, translate = (shlex.split(line)[1:] for line in blocks("docs/plugins.md", "sh")[0].splitlines())
+    assert "Settled" in command(*run, "training.epochs=1", "training.pairs=100").stdout
+    assert command(*export).returncode == 0 and command(*translate).stdout.count("\n") == 200
+
+
 def test_your_own_data_goes_from_two_files_to_translations(command, shapes, tmp_path, monkeypatch):
     (tmp_path / "mine.yaml").write_text(blocks("docs/data.md", "yaml")[0])
     (tmp_path / "pictures").symlink_to(shapes / "images")
@@ -103,5 +111,5 @@ def test_links_lead_to_files(page):
 
 def test_every_config_key_is_documented():
     page = (ROOT / "docs/configs.md").read_text()
-    sections = [kind for kind in schema.Section.__subclasses__() if kind.__module__ == schema.__name__]
+    sections = [kind for kind in vars(schema).values() if isinstance(kind, type) and issubclass(kind, schema.Options)]
     assert [key for kind in sections for key in kind.model_fields if not re.search(rf"[`.]{key}[`.]", page)] == []

@@ -7,7 +7,7 @@ import pytest
 
 from mmsimt import Translator
 from mmsimt.evaluation.results import load_points
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 RAW = "A dog runs on the beach.\nTwo men play soccer.\n", "Ein Hund rennt am Strand.\nZwei Männer spielen Fußball.\n"
 TOKENIZED = tuple(text.lower().replace(".", " .") for text in RAW)
@@ -77,7 +77,7 @@ def test_an_export_that_failed_can_be_run_again(command, tiny_model, tmp_path, m
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("mmsimt.decoding.model.write_text", full_disk)
+        patch.setattr("mmsimt.models.model.write_text", full_disk)
         assert "No space" in command("export", tiny_model, "--out", tmp_path).stderr
     assert command("export", tiny_model, "--out", tmp_path).returncode == 0
     assert "not empty" in command("export", tiny_model, "--out", tmp_path).stderr

@@ -11,8 +11,8 @@ from mmsimt import Translator
 from mmsimt.config.loading import load_experiment
 from mmsimt.evaluation.results import load_points
 from mmsimt.experiment.systems import Systems
-from mmsimt.training.progress import load_checkpoint
-from mmsimt_features.team import ALONE
+from mmsimt.training.checkpoints import load_checkpoint
+from mmsimt_common.processes import ALONE
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
@@ -62,7 +62,7 @@ def test_a_checkpoint_of_format_1_resumes_with_each_weights_own_moments(command)
     trainer = Systems(load_experiment("pictured.yaml"), Path("stopped"), ALONE, torch.device("cpu")).trainer(
         "concat", {}
     )
-    load_checkpoint(folder / "checkpoint.pt", [trainer.model.network, *trainer.optimizers])
+    load_checkpoint(folder / "checkpoint.pt", trainer.objective, trainer.optimizers)
     absent = trainer.model.network.fusion.absent_image
     assert absent.equal(weights["absent_image"]) and trainer.optimizers[0].state[absent]["exp_avg"].equal(first_vector)
     finished = command("run", "pictured.yaml", "--out", "stopped")

@@ -5,6 +5,7 @@ base: shipped.yaml
 systems:
   shipped: null
   gsimt: null
+  pictured: null
   distilled: null
   consistent: null
   translator: null
@@ -48,7 +49,7 @@ systems:
     training: {<<: *more, consistency: 2}
     curves: {R-Drop: *lags}
 
-  pictured:
+  less-dropout:
     init: dec-od-first
     data: *german
     policy: wait-k:k=3

@@ -25,23 +25,35 @@ systems:
     curves: {}
 
   gsimt:
-    init: distilled
-    features: {detector: siglip}
-    model: {fusion: prior, dropout: 0.25}
+    init: pictured
     training:
       objective: lattice
-      lattice: {score: agreement, zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
+      lattice: {score: agreement, prior: none, lag_cost: 0.15, band: 8, band_lead: -3}
       rewrites: everyday
-      pairs: 12000
-      epochs: 8
+      pairs: 45000
+      epochs: 3
       batch_tokens: 1000
       optimizer: adamw
       learning_rate: 6e-3
       warmup: 20
-      validate_every: 8
+      validate_every: 3
     curves:
       GSiMT: gsimt:threshold=0.2/0.4/0.6/0.8/0.92/0.98
     image_ablation: true
+
+  pictured:
+    init: distilled
+    features: {detector: siglip}
+    model: {fusion: adapter}
+    training:
+      objective: anticipation
+      prior: {mismatched: 0.05}
+      epochs: 2
+      batch_tokens: 2000
+      learning_rate: 3e-3
+      warmup: 20
+      validate_every: 2
+    curves: {}
 
   distilled:
     init: consistent
@@ -71,7 +83,7 @@ systems:
       consistency: 2
       pair_weights: {en-fr: 2.5, en-cs: 1.5}
       rewrites: everyday
-      epochs: 14
+      epochs: 12
       batch_tokens: 2800
       accumulate: 2
       learning_rate: 2.5e-3

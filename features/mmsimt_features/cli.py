@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 app = typer.Typer(help="Make and inspect files of image features.", no_args_is_help=True, add_completion=False)
 
@@ -39,7 +39,7 @@ def extract(
     detector: Annotated[
         str,
         typer.Option(
-            help="siglip, clip, dinov2, detr, detectron2, faster-rcnn, resnet or tiny; "
+            help="siglip, clip, dinov2, detr, detectron2, faster-rcnn, resnet or tiny, or a plug-in; "
             "then optionally :MODEL and ,key=value."
         ),
     ] = "detr",
@@ -53,9 +53,9 @@ def extract(
     shard_size: Annotated[int, typer.Option(min=1, help="Images between two saves.")] = 256,
 ) -> None:
     """Extract region features from images. Run it again to resume, or under torchrun to use several GPUs."""
+    from mmsimt_common.processes import torchrun_team
     from mmsimt_features.extract import extract_features
     from mmsimt_features.names import read_names
-    from mmsimt_features.team import torchrun_team
 
     names = [name for path in lists for name in read_names(path)] if lists else None
     with torchrun_team() as team:

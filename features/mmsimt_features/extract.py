@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mmsimt_common.errors import UserError
+from mmsimt_common.processes import ALONE, Team
+from mmsimt_common.progress import progress_bar
 from mmsimt_features.detectors import DEFAULT_DETECTOR, Detector, Spec, load_detector
-from mmsimt_features.errors import UserError
 from mmsimt_features.images import open_image
 from mmsimt_features.names import locate_images
-from mmsimt_features.progress import progress_bar
 from mmsimt_features.shards import Shards
 from mmsimt_features.store import FeatureStore, ImageFile
-from mmsimt_features.team import ALONE, Team
 from mmsimt_features.writer import Header, Row
 
 DECODE_AHEAD = 32

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import DRAWN_BY, check_drawing, replacing
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import DRAWN_BY, check_drawing, replacing
 from mmsimt_features.images import open_image
 from mmsimt_features.names import locate_images
 from mmsimt_features.store import FeatureStore

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean, read_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean, read_lines
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".avif"}
 

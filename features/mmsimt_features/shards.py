@@ -12,8 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.progress import progress_bar
+from mmsimt_common.errors import UserError
+from mmsimt_common.progress import progress_bar
 from mmsimt_features.record import DetectorRecord
 from mmsimt_features.store import FeatureStore
 from mmsimt_features.writer import Header, Row, write_store

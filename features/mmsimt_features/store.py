@@ -12,8 +12,8 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import checksum, digest, stamp
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import checksum, digest, stamp
 from mmsimt_features.names import file_name, image_id
 from mmsimt_features.record import DetectorRecord
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import replacing
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import replacing
 from mmsimt_features.record import DetectorRecord
 from mmsimt_features.store import FORMAT_VERSION, IMAGE_TABLES, ImageFile, Regions
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from mmsimt.data.forms import describe, form_of
 from mmsimt.data.language import plain_words
 from mmsimt.decoding.familiarity import Familiarity
-from mmsimt.decoding.model import Model
 from mmsimt.evaluation.logs import Instance
-from mmsimt_features.errors import UserError
+from mmsimt.models.model import Model
+from mmsimt_common.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,14 @@ from mmsimt.commands.images import Images
 from mmsimt.commands.translate import lines_of
 from mmsimt.data.corpus import read_together
 from mmsimt.decoding.translator import Translator
+from mmsimt.evaluation.metrics import Metrics
 from mmsimt.evaluation.results import Point, check_curves, save_point
 from mmsimt.evaluation.scores import score
 from mmsimt.evaluation.statistics import bleu_interval
 from mmsimt.evaluation.testset import TestSet
 from mmsimt.evaluation.unsegmented import score_unsegmented
 from mmsimt.policies import expand
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 
 @dataclass
@@ -51,6 +52,7 @@ def evaluate(
     batch_size: int,
     filing: Filing | None,
     segment: bool,
+    metrics: Metrics,
 ) -> list[dict[str, Any]]:
     """The scores of each policy."""
     direction = translator.model.direction
@@ -58,7 +60,7 @@ def evaluate(
     policies = [spec or direction.policy for spec in chosen]
     if segment:
         return [
-            {"policy": policy} | score_unsegmented(test_set, translator, spec)
+            {"policy": policy} | score_unsegmented(test_set, translator, spec, metrics)
             for policy, spec in zip(policies, chosen, strict=True)
         ]
     if filing:
@@ -71,6 +73,6 @@ def evaluate(
     pictures = {"pictures": sum(image is not None for image in test_set.images)} if test_set.images else {}
     rows = []
     for place, (policy, log) in enumerate(zip(policies, logs, strict=True)):
-        scores = save_point(filing.out, points[place], log, origins[place]) if filing else score(log)
+        scores = save_point(filing.out, points[place], log, origins[place], metrics) if filing else score(log, metrics)
         rows.append({"policy": policy} | scores | {"BLEU_interval": bleu_interval(log)} | pictures)
     return rows

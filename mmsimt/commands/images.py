@@ -9,8 +9,8 @@ import numpy as np
 
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.testset import StoredImages
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import read_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import read_lines
 from mmsimt_features.store import FeatureStore
 
 

@@ -9,19 +9,16 @@ from torch import Tensor
 
 from mmsimt.config.schema import LatticeConfig
 from mmsimt.data.batching import Batch, collate
-from mmsimt.data.moses import tokenize_word
-from mmsimt.data.subwords import END, STAND_INS
-from mmsimt.data.words import SPACE, target_words
-from mmsimt.decoding.engine import Engine
+from mmsimt.data.tokenizer import STAND_INS
+from mmsimt.data.words import SPACE
+from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.decoding.sentence import Reader
-from mmsimt.decoding.streams import Hypothesis
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.effects import Effect, picture_effects
 from mmsimt.lattice import best_path, posteriors
-from mmsimt.training.lattice import fill_lattice, run_towers, score_cells
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import DRAWN_BY, check_drawing, replacing
-from mmsimt_features.lines import clean
+from mmsimt.training.objectives.lattice import fill_lattice, run_towers, score_cells
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import DRAWN_BY, check_drawing, replacing
 
 MAX_SIDE = 120  # more rows or columns than a figure can label
 MARKS = {"changed": ("*", "#a3264a", "changed by the picture"), "earlier": ("<", "#00694c", "let out earlier by it")}
@@ -39,7 +36,7 @@ def draw_lattice(
     image: Path | None = None,
     tokenized: bool = False,
 ) -> None:
-    """With a picture that the model can do without, it also prints and marks what the picture did."""
+    """It prints the score of a `target`. With a picture that is optional, it prints and marks what the picture did."""
     model, network = translator.model, translator.model.network
     if "action" not in network.heads:
         raise UserError("Only a model trained with the lattice objective has a lattice to draw")
@@ -48,7 +45,7 @@ def draw_lattice(
     check_drawing(out, image)
     regions = translator.regions(image)
     reader, decoded = _decode(translator, source, policy, regions, tokenized)
-    pieces = decoded.pieces if target is None else _encode_target(reader, target)
+    pieces = decoded.pieces if target is None else reader.encode_target(target)
     ends = reader.source.unit_ends
     if max(len(ends), len(pieces)) > MAX_SIDE:
         raise UserError(f"Neither side may pass the limit of {MAX_SIDE} units")
@@ -74,6 +71,8 @@ def draw_lattice(
         _, plain = _decode(translator, source, policy, None, tokenized)
         effects = picture_effects([*map(str, pieces)], decoded.delays, [*map(str, plain.pieces)], plain.delays)
         _print_effects(translator, source, policy, regions, tokenized)
+    if target is not None:
+        _print_score(translator, source, target, policy, regions, tokenized)
     name = "the decoded path" if target is None else "the best path"
     _draw(panels, path, name, _readable(reader, units), [*_readable(reader, rows), "(end)"], effects, out)
 
@@ -86,25 +85,14 @@ def _decode(
         raise UserError(f"--source must be one sentence of at least one word, and it has {len(readers)} sentences")
     readers[0].source.regions = regions
     decoded = Hypothesis(readers[0].source, translator.policy(policy))
-    Engine(translator.model).advance([decoded])
+    translator.engine().advance([decoded])
     return readers[0], decoded
-
-
-def _encode_target(reader: Reader, target: str) -> list[int]:
-    model, text = reader.model, clean(target)
-    words = target_words(text, model.target_language.characters)
-    tokens = [token for word in words for token in tokenize_word(word, model.direction.target)] if reader.raw else words
-    stand_ins = {each.original.lower(): each.stand_in for each in reader.verbatim.kept}
-    pieces = model.vocabularies.target.encode(stand_ins.get(token.lower(), token) for token in tokens)
-    if (own := model.target_language.pieces) and (foreign := [piece for piece in pieces if piece not in own]):
-        raise UserError(f"--target holds {model.vocabularies.target.texts[foreign[0]]!r}, which this pair never writes")
-    return pieces
 
 
 def _batch(reader: Reader, pieces: list[int], regions: np.ndarray | None) -> Batch:
     model = reader.model
-    source, target = np.array([reader.source.pieces]), np.array([[*pieces, END]])
-    batch = collate((0,), source, target, model.vocabularies, model.card.unit)._replace(output=model.output)
+    source, target = np.array([reader.source.pieces]), np.array([[*pieces, model.vocabularies.target.end]])
+    batch = collate((0,), source, target, model.vocabularies, model.card.unit, model.output)
     if model.card.detector is None:
         return batch
     features = torch.zeros(0, model.card.detector.width) if regions is None else torch.from_numpy(regions)
@@ -115,6 +103,15 @@ def _batch(reader: Reader, pieces: list[int], regions: np.ndarray | None) -> Bat
 def _readable(reader: Reader, labels: list[str]) -> list[str]:
     originals = dict.fromkeys(STAND_INS, "?") | {each.stand_in: each.original for each in reader.verbatim.kept}
     return [originals.get(label, label).replace(SPACE, "") for label in labels]
+
+
+def _print_score(
+    translator: Translator, source: str, target: str, policy: str | None, regions: np.ndarray | None, tokenized: bool
+) -> None:
+    (whole,) = translator.score([source], [target], None, [regions], tokenized)
+    (timed,) = translator.score([source], [target], translator.policy(policy), [regions], tokenized)
+    spec = policy or translator.model.direction.policy
+    print(f"Log-probability: {whole:.3f} given the whole source, and {timed:.3f} under {spec}")
 
 
 def _print_effects(

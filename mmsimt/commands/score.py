@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from mmsimt.evaluation.logs import Instance, read_log
+from mmsimt.evaluation.metrics import Metrics
 from mmsimt.evaluation.origin import Origin, fingerprint
-from mmsimt.evaluation.results import Point, check_curves, save_point, stored_origin
+from mmsimt.evaluation.results import Point, check_curves, save_point, stored_result
 from mmsimt.evaluation.scores import score
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import checksum
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import checksum
 
 
 def read_as_told(path: Path, tokenized: bool, bleu_tokenizer: str | None) -> list[Instance]:
@@ -19,16 +20,18 @@ def read_as_told(path: Path, tokenized: bool, bleu_tokenizer: str | None) -> lis
     return [replace(instance, **changes) for instance in read_log(path)]
 
 
-def score_log(path: Path, instances: list[Instance], out: Path | None, point: Point) -> dict[str, Any]:
+def score_log(
+    path: Path, instances: list[Instance], out: Path | None, point: Point, metrics: Metrics
+) -> dict[str, Any]:
     """With `out`, also files the log there. Each log under one label is a point of that curve."""
     if out is None:
-        return score(instances)
+        return score(instances, metrics)
     log = checksum(path)[:12]
     point = replace(point, policy=point.policy or f"{path.resolve().parent.name}/{path.name}")
     origin = Origin(sentences=fingerprint((each.source, each.reference) for each in instances), code=log)
     check_curves(out, {point: origin})
-    if (stored := stored_origin(out, point)) and stored.code != log:
+    if (stored := stored_result(out, point)) and stored.origin.code != log:
         raise UserError(
             f"{out} holds another log as {point.policy!r} of {point.system!r}. Name this one with --setting."
         )
-    return save_point(out, point, instances, origin)
+    return save_point(out, point, instances, origin, metrics)

@@ -13,8 +13,8 @@ from mmsimt.decoding.segmenter import require_segmenter
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.testset import TestSet
 from mmsimt.evaluation.unsegmented import stream_lines
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean, decode_lines, read_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean, decode_lines, read_lines
 
 CHUNK = 8192  # lines held at once
 

@@ -1,19 +1,22 @@
 """`model.json`, which says what a model is."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from mmsimt.config.folders import CARD, read_versioned
-from mmsimt.config.schema import Head, ModelConfig, Positive, Section, Unit, validate
-from mmsimt_features.errors import UserError
+from mmsimt.config.options import Options, validate
+from mmsimt.config.parts import ARCHITECTURES, FUSIONS, HEADS
+from mmsimt.config.schema import ModelConfig, OwnOptions, Positive, Unit
+from mmsimt_common.errors import UserError
 from mmsimt_features.record import DetectorRecord
 
 FORMAT = 2
 
 
-class Direction(Section):
+class Direction(Options):
     """One language pair of a model."""
 
     source: str
@@ -26,13 +29,14 @@ class Direction(Section):
         return f"{self.source}-{self.target}"
 
 
-class Card(Section):
+class Card(Options):
     format: int = FORMAT  # that it was read from
     pairs: Annotated[tuple[Direction, ...], Field(min_length=1)]
     tokenized: bool
     unit: Unit
     model: ModelConfig
-    heads: tuple[Head, ...] = ()
+    heads: tuple[str, ...] = ()
+    head_options: dict[str, OwnOptions] = {}
     stand_ins: bool = False  # it has learned to copy the stand-ins for numbers and names
     detector: DetectorRecord | None = None
 
@@ -47,13 +51,20 @@ class Card(Section):
             raise UserError(f"This model has several pairs: {pairs}. Choose one with --pair, or in Python with pair=.")
         raise UserError(f"This model does not translate {pair}. Its pairs: {pairs}")
 
-    def to_json(self, heads: tuple[str, ...]) -> str:
-        return self.model_copy(update={"format": FORMAT, "heads": heads}).model_dump_json(indent=2) + "\n"
+    def check_allowed(self, plugins: Collection[str], owner: object) -> None:
+        """Of the parts that loading needs. The detector and the default policies are checked when they are used."""
+        ARCHITECTURES.check_allowed(self.model.architecture, plugins, owner)
+        FUSIONS.check_allowed(self.model.fusion, plugins, owner)
+        for head in self.heads:
+            HEADS.check_allowed(head, plugins, owner)
 
 
-def read_card(folder: Path) -> Card:
+def read_card(folder: Path, plugins: Collection[str] = ()) -> Card:
+    """Refuses a card that names code which is neither installed as a plug-in nor in the modules `plugins`."""
     stored = read_versioned(folder / CARD, FORMAT)
     if stored["format"] == 1:  # it had one pair, whose keys stood among the others
         pair = {key: stored.pop(key) for key in Direction.model_fields if key in stored}
         stored["pairs"] = [pair]
-    return validate(Card, stored, str(folder / CARD))
+    card = validate(Card, stored, str(folder / CARD))
+    card.check_allowed(plugins, folder)
+    return card

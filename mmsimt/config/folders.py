@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mmsimt_features.errors import UserError, unknown
+from mmsimt_common.errors import UserError, unknown
 
 CARD = "model.json"
 CHECKPOINT = "checkpoint.pt"
@@ -39,10 +39,14 @@ def find_model(name: str | Path) -> tuple[Path, str | None]:
     raise UserError(f"{unknown('model', str(name), shipped)}, or the path of a model folder or a run folder")
 
 
+def model_folder(run: Path, system: str, repeat: int = 0) -> Path:
+    return run / "models" / (f"{system}.{repeat + 1}" if repeat else system)
+
+
 def system_folders(run: Path) -> list[Path]:
     match read_versioned(run / RUN_RECORD, RUN_FORMAT):
         case {"config": {"systems": dict(systems)}}:
-            return [run / "models" / system for system in systems]
+            return [model_folder(run, system) for system in systems]
     raise UserError(f"{run / RUN_RECORD} is damaged: it lists no systems")
 
 

@@ -1,10 +1,13 @@
 """Options that a system's objective would not look at."""
 
+from mmsimt.config.parts import OBJECTIVES
 from mmsimt.config.schema import TrainingConfig
 
 
 def why_ignored(key: str, training: TrainingConfig) -> str | None:
-    """`key` is dotted, below `training`."""
+    """`key` is dotted, below `training`. A plug-in may look at any."""
+    if training.objective not in OBJECTIVES.built_in:
+        return None
     objective, lattice = training.objective, training.lattice
     on_lattice = objective == "lattice"
     sampled = on_lattice and not lattice.frozen and lattice.gradient == "sampled"
@@ -19,7 +22,8 @@ def why_ignored(key: str, training: TrainingConfig) -> str | None:
             f"objective: multi-path, wait-k or consecutive, {sampling}",
         ),
         (("reward",), objective == "rl", "objective: rl"),
-        (("lattice", "prior"), on_lattice, "objective: lattice"),
+        (("lattice",), on_lattice, "objective: lattice"),
+        (("prior",), on_lattice or objective == "anticipation", "objective: lattice or anticipation"),
         (("lattice.noisy", "prior"), lattice.frozen, "lattice.frozen: true"),
         (("lattice.gradient", "lattice.rehearsal"), not lattice.frozen, "lattice.frozen: false"),
         (("teacher_beam",), training.teacher is not None, "a teacher"),

@@ -1,14 +1,17 @@
 """Every config key, with its type and default."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 from pydantic import NonNegativeFloat as NonNegative
 from pydantic import PositiveFloat as Positive
 
-from mmsimt_features.errors import UserError, unknown
+from mmsimt.config.options import Options, few_values
+from mmsimt.config.parts import ARCHITECTURES, FUSIONS, OBJECTIVES
+from mmsimt_common.errors import UserError, unknown
 
 MAX_PIECES = 1024  # per sentence, in training and in translation
 
@@ -19,10 +22,8 @@ Layers = Annotated[int, Field(ge=1, le=256)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as a file name
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-Parsed = TypeVar("Parsed", bound=BaseModel)
 Unit = Literal["word", "piece"]
-Head = Literal["action", "agent", "units", "segmenter"]
-
+OwnOptions = Annotated[dict[str, Any], BeforeValidator(few_values)]  # of a part; its class gives their types
 
 _LANGUAGE = r"[A-Za-z]\w*(?:-[A-Z0-9][A-Za-z0-9]+)*"  # as in en, zh-CN or sr-Latn
 
@@ -34,31 +35,7 @@ def parse_pair(pair: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _suggest_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown("key", str(key), cls.model_fields)
-        return values
-
-
-def validate(kind: type[Parsed], values: Any, where: str = "") -> Parsed:
-    """Raises a one-line error that names the first wrong key."""
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(str(part) for part in (where, *first["loc"]) if part != "")
-        given = f" (got {first['input']!r})" if isinstance(first["input"], str) else ""
-        message = first["msg"].removeprefix("Value error, ") + given
-        raise UserError(f"{key}: {message}" if key else message) from None
-
-
-class Split(Section):
+class Split(Options):
     """Files under `data.root`, in step with each other. `{source}` and `{target}` stand for the languages."""
 
     source: Strings
@@ -72,7 +49,14 @@ class Split(Section):
         return self
 
 
-class DataConfig(Section):
+class FurtherSplit(Split):
+    """A test set beside `data.test`."""
+
+    pairs: Strings = ()  # the language pairs that it has; by default, all
+    pictures: Path | None = None  # a folder or a feature file, where they are not among the others
+
+
+class DataConfig(Options):
     corpus: Literal["multi30k", "wmt15", "shapes"] | None = None  # fetched or drawn when `root` is not given
     root: Path | None = None
     source: Name
@@ -81,10 +65,11 @@ class DataConfig(Section):
     train: Split
     valid: Split
     test: Split | None = None
+    test_sets: dict[Name, FurtherSplit] = {}
     tokenized: bool = False  # the files are lower-cased and Moses-tokenised, and the model does the same to raw input
     cased: str | None = None  # ordinary target text, from which a tokenized model learns to restore capitals
     bleu_tokenizer: str | None = None  # sacrebleu's; by default, the one that fits the references
-    vocabulary: Annotated[int, Field(ge=32, le=65535)] = 6000
+    vocabulary: Annotated[int, Field(ge=32, le=1_000_000)] = 6000
     joint_vocabulary: bool = True
     unit: Unit = "word"
     max_pieces: Annotated[int, Field(ge=1, le=MAX_PIECES)] = 256  # longer training pairs are dropped
@@ -107,9 +92,29 @@ class DataConfig(Section):
             raise ValueError("pairs names a pair twice")
         return values | {"source": languages[0][0], "target": languages[0][1]}
 
+    @field_validator("test_sets", mode="before")
+    @classmethod
+    def _test_sets_have_own_names(cls, sets: Any) -> Any:
+        if not isinstance(sets, dict):
+            return {} if sets is None else sets
+        if taken := sets.keys() & {"train", "valid", "test"}:
+            raise ValueError(f"{min(taken)!r} is the name of another split")
+        return {str(name): files for name, files in sets.items() if files is not None}
+
     @property
     def pair(self) -> str:
         return f"{self.source}-{self.target}"
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        """By name, the training text first."""
+        named = {"train": self.train, "valid": self.valid, "test": self.test, **self.test_sets}
+        return {name: split for name, split in named.items() if split}
+
+    def pairs_of(self, split: Split) -> list[Self]:
+        """This data as each pair that the split has sees it."""
+        own = split.pairs if isinstance(split, FurtherSplit) else ()
+        return [each for each in self.each_pair() if not own or each.pair in own]
 
     def each_pair(self) -> list[Self]:
         """This data as each of its pairs sees it."""
@@ -123,7 +128,7 @@ class DataConfig(Section):
         return name.replace("{source}", self.source).replace("{target}", self.target)
 
 
-class FeaturesConfig(Section):
+class FeaturesConfig(Options):
     file: Path | None = None  # a finished feature file, or else
     images: Path | None = None  # a folder of pictures to extract from
     detector: str | None = None
@@ -131,8 +136,9 @@ class FeaturesConfig(Section):
     regions: Size = 36
 
 
-class ModelConfig(Section):
-    architecture: Literal["transformer", "gru"] = "transformer"
+class ModelConfig(Options):
+    architecture: str = "transformer"
+    options: OwnOptions = {}
     width: Width = 192
     feed_forward: Width = 384
     heads: Width = 4
@@ -142,24 +148,31 @@ class ModelConfig(Section):
     embedding: Width = 200  # GRU only
     dropout: Share = 0.2
     word_dropout: Share = 0.0
-    fusion: Literal["none", "prior", "concat", "attention", "encoder"] = "none"
+    fusion: str = "none"
+    fusion_options: OwnOptions = {}
     image_dropout: Share = 0.0  # above 0, the image is optional
     action_head: Literal["confidence", "linear"] = "confidence"
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _width_fits(self) -> Self:
         if self.width % self.heads or self.width % 2:
             raise ValueError("width must be even and a multiple of heads")
-        if self.fusion in (("concat", "prior") if self.architecture == "gru" else ("encoder",)):
-            raise ValueError(f"the {self.architecture} has no {self.fusion!r} fusion; use 'attention'")
         return self
 
     @property
+    def network_class(self) -> Any:
+        return ARCHITECTURES.find(self.architecture)
+
+    @property
+    def fusion_class(self) -> Any:
+        return self.network_class.find_fusion(self)
+
+    @property
     def needs_image(self) -> bool:
-        return self.fusion not in ("none", "prior") and self.image_dropout == 0
+        return FUSIONS.find(self.fusion).needs_image(self)
 
 
-class LatticeConfig(Section):
+class LatticeConfig(Options):
     prior: Literal["poisson", "none"] = "poisson"
     rate: Positive = 3.0
     zeta: float = 3.0
@@ -180,16 +193,16 @@ class LatticeConfig(Section):
         return self
 
 
-class PriorConfig(Section):
-    """How the lattice stage fits `model.fusion: prior`."""
+class PriorConfig(Options):
+    """How a fusion that is added to a finished translator gets its pictures."""
 
-    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.25  # of the pictures, for the gate and the action head
-    mismatched: Share = 0.15  # of their sentences, which get another's picture so that the gate learns to shut
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.25  # of the pictures, for the action head
+    mismatched: Share = 0.15  # of the sentences, which get another's picture so that doubt is learned
     captions: Count = 30_000  # source sentences that stand in for pictures, where the encoder has a text tower
     epochs: Size = 8  # of the predictor
 
 
-class RewardConfig(Section):
+class RewardConfig(Options):
     """Gu et al. (2017)."""
 
     alpha: NonNegative = 0.025
@@ -200,15 +213,15 @@ class RewardConfig(Section):
     entropy: NonNegative = 0.001
 
 
-class BackTranslation(Section):
+class BackTranslation(Options):
     model: str  # a system of this config, or any MODEL
     text: Strings  # target-language files under `data.root`
 
 
-class TrainingConfig(Section):
-    objective: Literal["multi-path", "wait-k", "consecutive", "lattice", "rl", "meaningful-unit", "segmenter"] = (
-        "multi-path"
-    )
+class TrainingConfig(Options):
+    objective: str = "multi-path"
+    options: OwnOptions = {}
+    head_options: OwnOptions = {}
     k: Size = 3
     max_k: Size = 7
     full_share: Share = 0.25  # of multi-path sentences, read whole
@@ -244,8 +257,12 @@ class TrainingConfig(Section):
     checkpoint_minutes: NonNegative = 5.0
     tensorboard: bool = False
 
+    @property
+    def objective_class(self) -> Any:
+        return OBJECTIVES.find(self.objective)
 
-class System(Section):
+
+class SystemConfig(Options):
     """One trained model and the curves that are scored with it."""
 
     data: DataConfig
@@ -259,32 +276,28 @@ class System(Section):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        objective = self.training.objective
-        if objective == "lattice" and self.model.architecture != "transformer":
-            raise ValueError("the lattice objective needs model.architecture: transformer")
-        if self.trains_only_a_head and self.init is None:
-            raise ValueError(f"the {objective} objective leaves the translator as it is, so it needs init")
+        """It imports no part, since a run folder's record is read with it too. `checks.py` asks the parts."""
         if self.training.distillation != "added" and self.training.teacher is None:
             raise ValueError("training.distillation needs training.teacher")
         pairs = [data.pair for data in self.data.each_pair()]
         for key, by_pair in (("policy", self.policy), ("training.pair_weights", self.training.pair_weights)):
             if isinstance(by_pair, dict) and (strangers := by_pair.keys() - pairs):
                 raise unknown(f"pair under {key}", min(strangers), pairs)
-        if self.model.fusion == "prior" and self.init is None:
-            raise ValueError("the prior is fitted to a trained translator: set it on the system of the lattice stage")
         splits = (self.data.train, self.data.valid, self.data.test)
         if self.uses_features and not all(split.images for split in splits if split):
             raise ValueError("needs an image list for every split: set data.train.images and its siblings")
         return self
 
+    def labels(self, name: str) -> list[str]:
+        """Of its curves. `name` is its key in the config."""
+        return [name] if self.curves is None else list(self.curves)
+
     def policy_of(self, pair: str) -> str | None:
         return self.policy.get(pair) if isinstance(self.policy, dict) else self.policy
 
     @property
-    def trains_only_a_head(self) -> bool:
-        if self.training.objective == "lattice":
-            return self.training.lattice.frozen
-        return self.training.objective in ("rl", "meaningful-unit", "segmenter")
+    def freezes_translator(self) -> bool:
+        return self.training.objective_class.freezes_translator(self.training)
 
     @property
     def wants_pictures(self) -> bool:
@@ -295,9 +308,16 @@ class System(Section):
         return self.wants_pictures and bool(self.features.file or self.features.images or self.data.corpus == "shapes")
 
     @property
-    def fits_prior(self) -> bool:
-        frozen_lattice = self.training.objective == "lattice" and self.training.lattice.frozen
-        return self.model.fusion == "prior" and self.uses_features and frozen_lattice
+    def fits_fusion(self) -> bool:
+        """Whether this is the stage that adds its fusion to a finished translator."""
+        fusion = self.model.fusion_class
+        return fusion.added_later and self.uses_features and self.training.objective_class.fits(fusion, self.training)
+
+    @property
+    def trains_with_pictures(self) -> bool:
+        fusion = self.model.fusion_class
+        wanted = not fusion.added_later or self.training.objective_class.uses(fusion, self.training)
+        return self.model.fusion != "none" and self.uses_features and wanted
 
     @property
     def parents(self) -> list[str]:
@@ -306,20 +326,43 @@ class System(Section):
         return [name for name in (self.init, self.training.teacher, reverse and reverse.model) if name]
 
 
-class ReportConfig(Section):
+class ReportConfig(Options):
     baseline: str | None = None
     lag: Positive | None = None
     published: Literal["multi30k", "wmt15"] | None = None
 
 
-class Experiment(Section):
+class Experiment(Options):
     seed: Annotated[int, Field(ge=0, lt=2**63 - 1000)] = 1
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1  # runs with the seeds seed, seed + 1, ...
-    systems: dict[Name, System]
+    systems: dict[Name, SystemConfig]
+    metrics: Strings = ()  # specs, beside BLEU, chrF and the lags
     report: ReportConfig = ReportConfig()
     # What the loader saw, by system: the keys that are not defaults, and why one of its own would be ignored.
     _given: dict[str, list[str]] = PrivateAttr(default_factory=dict)
     _ignored: dict[str, str] = PrivateAttr(default_factory=dict)
+    _plugins: frozenset[str] = PrivateAttr(frozenset())
+
+    @property
+    def plugins(self) -> frozenset[str]:
+        """The modules that the user has named, in the config or beside it."""
+        return self._plugins
+
+    def in_training_order(self, names: Iterable[str]) -> list[str]:
+        """These systems and those that they need, each after its parents."""
+        ordered: dict[str, None] = {}
+
+        def visit(name: str, children: tuple[str, ...]) -> None:
+            if name in children:
+                raise UserError(f"systems.{name} depends on itself: {' -> '.join([*children, name])}")
+            if name in self.systems and name not in ordered:
+                for parent in self.systems[name].parents:
+                    visit(parent, (*children, name))
+                ordered[name] = None
+
+        for name in names:
+            visit(name, ())
+        return list(ordered)
 
     def given(self, system: str) -> list[str]:
         return self._given.get(system, [])
@@ -327,7 +370,7 @@ class Experiment(Section):
     def ignored_option(self, system: str) -> str | None:
         return self._ignored.get(system)
 
-    def with_notes(self, given: dict[str, list[str]], ignored: dict[str, str]) -> Self:
+    def with_notes(self, given: dict[str, list[str]], ignored: dict[str, str], plugins: Iterable[str] = ()) -> Self:
         noted = self.model_copy()
-        noted._given, noted._ignored = given, ignored
+        noted._given, noted._ignored, noted._plugins = given, ignored, frozenset(plugins)
         return noted

@@ -6,6 +6,10 @@ from typing import Any
 Tree = dict[str, Any]
 
 
+class Merged(str):
+    """A key that came in through YAML's `<<`."""
+
+
 def merge(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes

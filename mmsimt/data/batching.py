@@ -1,6 +1,6 @@
 """Token-budget batches of similar length, with their images."""
 
-import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from mmsimt.config.schema import Unit
-from mmsimt.data.corpus import Corpus, Vocabularies
-from mmsimt.data.subwords import END, PAD, Vocabulary
-from mmsimt_features.store import FeatureStore
+from mmsimt.data.corpus import Corpus
+from mmsimt.data.pictures import TrainingPictures
+from mmsimt.data.tokenizer import Tokenizer, Vocabularies
 
 
 class Output(NamedTuple):
     """What a model may write for one language pair."""
 
-    pair: str = ""
-    start: int = END  # the piece before the first
+    pair: str
+    start: int  # the piece before the first
     pieces: np.ndarray | None = None  # ascending; None is the whole vocabulary
 
 
@@ -28,18 +28,28 @@ class Batch(NamedTuple):
     pairs: tuple[int, ...]  # places in the corpus
     source: Tensor  # [batch, source pieces]
     source_lengths: Tensor  # [batch], in units
-    visible: Tensor  # [batch, source units]: pieces seen after each read; END arrives with the last unit
+    visible: Tensor  # [batch, source units]: pieces seen after each read; the end arrives with the last unit
     target: Tensor  # [batch, target pieces]
-    target_lengths: Tensor  # [batch], in pieces, with END
+    target_lengths: Tensor  # [batch], in pieces, with the end
     written: Tensor  # [batch, target pieces]: complete target units before each piece
     real: Tensor  # flat places of the target that are not padding
+    output: Output
     regions: Tensor | None = None  # [batch, regions, feature width]
     region_counts: Tensor | None = None
-    output: Output = Output()
 
     @property
     def previous(self) -> Tensor:
         return torch.nn.functional.pad(self.target[:, :-1], (1, 0), value=self.output.start)
+
+    def wait_k_reads(self, k: Tensor) -> Tensor:
+        """[batch, target pieces]: the source units read before each piece. The end waits for the whole source."""
+        whole = self.source_lengths[:, None]
+        is_end = torch.arange(1, self.target.shape[1] + 1, device=k.device) == self.target_lengths[:, None]
+        return torch.where(is_end, whole, torch.minimum(k[:, None] + self.written, whole).clamp(min=1))
+
+    def unpadded(self, values: Tensor) -> Tensor:
+        """From [batch, target pieces, ...], those of the pieces that are not padding, one after another."""
+        return values.flatten(0, 1).index_select(0, self.real)
 
     def output_layer(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         """The rows of `weight` that the target language uses, and the target as places among them."""
@@ -62,12 +72,11 @@ class Dataset:
     vocabularies: Vocabularies
     unit: Unit
     pairs: np.ndarray  # the places in the corpus to train on
-    outputs: dict[range, Output] = field(default_factory=lambda: {range(sys.maxsize): Output()})  # by language pair
+    outputs: dict[range, Output]  # for the places of each language pair
     temperature: float = 1.0
     pair_weights: dict[str, float] = field(default_factory=dict)
-    features: FeatureStore | None = None
-    image_rows: np.ndarray | None = None  # per pair of the corpus; -1 where there is no image
-    blank_features: int = 0  # without `features`: the width of those that the network expects, if any
+    pictures: TrainingPictures | None = None
+    blank_features: int = 0  # without `pictures`: the width of those that the network expects, if any
 
     def plan(self, tokens: int, sentences: int | None, random: np.random.Generator) -> list[np.ndarray]:
         """An epoch's batches, each of at most `tokens` padded pieces a side (or of one pair).
@@ -85,7 +94,7 @@ class Dataset:
 
     def _by_picture(self, pairs: np.ndarray) -> list[np.ndarray]:
         """Sentences without a picture keep to themselves, so that no time goes into their padding."""
-        pictured = np.zeros(len(pairs), bool) if self.image_rows is None else self.image_rows[pairs] >= 0
+        pictured = np.zeros(len(pairs), bool) if self.pictures is None else self.pictures.has(pairs)
         return [kind for kind in (pairs[pictured], pairs[~pictured]) if len(kind)]
 
     def _cut(self, pairs: np.ndarray, tokens: int, sentences: int | None) -> list[np.ndarray]:
@@ -108,40 +117,51 @@ class Dataset:
     def target_pieces(self, pairs: np.ndarray) -> int:
         return int(self.corpus.target.lengths[pairs].sum())
 
-    def batch(self, pairs: np.ndarray) -> Batch:
+    def batch(self, pairs: np.ndarray, seed: Sequence[int] = (0,)) -> Batch:
+        """`seed` decides whatever is drawn for it."""
         source, target = self.corpus.source.padded(pairs), self.corpus.target.padded(pairs)
-        batch = collate(tuple(pairs.tolist()), source, target, self.vocabularies, self.unit)
-        batch = batch._replace(output=next(output for span, output in self.outputs.items() if int(pairs[0]) in span))
+        output = next(output for span, output in self.outputs.items() if int(pairs[0]) in span)
+        batch = collate(tuple(pairs.tolist()), source, target, self.vocabularies, self.unit, output)
         if self.blank_features:
             blank = torch.zeros(len(pairs), 1, self.blank_features)
             return batch._replace(regions=blank, region_counts=torch.zeros(len(pairs), dtype=torch.int64))
-        if self.features is None or self.image_rows is None:
+        if self.pictures is None:
             return batch
-        regions, counts = map(torch.from_numpy, self.features.read(self.image_rows[pairs]))
+        random = np.random.default_rng([*seed, pairs[0]])
+        regions, counts = map(torch.from_numpy, self.pictures.read(pairs, random))
         return batch._replace(regions=regions[:, : max(1, int(counts.max()))], region_counts=counts)
 
 
 def collate(
-    pairs: tuple[int, ...], source: np.ndarray, target: np.ndarray, vocabularies: Vocabularies, unit: Unit
+    pairs: tuple[int, ...],
+    source: np.ndarray,
+    target: np.ndarray,
+    vocabularies: Vocabularies,
+    unit: Unit,
+    output: Output,
 ) -> Batch:
     """A batch without images, from padded pieces."""
 
-    def ends_unit(pieces: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-        return vocabulary.ends_word[pieces] if unit == "word" else (pieces != PAD) & (pieces != END)
+    def ends_unit(pieces: np.ndarray, tokenizer: Tokenizer) -> np.ndarray:
+        return (
+            tokenizer.last_pieces(pieces) if unit == "word" else (pieces != tokenizer.pad) & (pieces != tokenizer.end)
+        )
 
     source_ends, target_ends = ends_unit(source, vocabularies.source), ends_unit(target, vocabularies.target)
     source_lengths = source_ends.sum(1)
-    visible = np.repeat((source != PAD).sum(1, keepdims=True), source_lengths.max(), axis=1)
+    visible = np.repeat((source != vocabularies.source.pad).sum(1, keepdims=True), source_lengths.max(), axis=1)
     units = source_ends.cumsum(1)
     rows, places = np.nonzero(source_ends & (units < source_lengths[:, None]))
     visible[rows, units[rows, places] - 1] = places + 1
+    real = target != vocabularies.target.pad
     return Batch(
         pairs=pairs,
         source=torch.from_numpy(source),
         source_lengths=torch.from_numpy(source_lengths),
         visible=torch.from_numpy(visible),
         target=torch.from_numpy(target),
-        target_lengths=torch.from_numpy((target != PAD).sum(1)),
+        target_lengths=torch.from_numpy(real.sum(1)),
         written=torch.from_numpy(target_ends.cumsum(1) - target_ends),
-        real=torch.from_numpy(np.flatnonzero(target != PAD)),
+        real=torch.from_numpy(np.flatnonzero(real)),
+        output=output,
     )

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from mmsimt.config.schema import Section
+from mmsimt.config.options import Options
 
 SHORTEST_NOUN = 3  # letters, at the end of a compound
 RARER_FORM = 2  # a word that takes both forms this often is decided by its neighbours
@@ -27,7 +27,7 @@ def capitalize(word: str, language: str) -> str:
     return ("İ" if word[:1] == "i" and language in _DOTTED_I else word[:1].upper()) + word[1:]
 
 
-class Casing(Section):
+class Casing(Options):
     usual: dict[str, str] = {}  # noqa: RUF012 (lower-case word -> its most frequent form)
     weights: dict[str, float] = {}  # noqa: RUF012 (a logistic model of the capital, for words that have both forms)
 

@@ -16,11 +16,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mmsimt.config.schema import DataConfig, Split
-from mmsimt.data.subwords import END, MASK_WORD, Vocabulary
+from mmsimt.data.subwords import MASK_WORD, Subwords
+from mmsimt.data.tokenizer import Tokenizer, Vocabularies
 from mmsimt.data.words import CHARACTERS_PER_WORD, source_words, target_words
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import digest, stamp
-from mmsimt_features.lines import read_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import digest, stamp
+from mmsimt_common.lines import read_lines
+from mmsimt_common.progress import activity
 
 log = logging.getLogger(__name__)
 
@@ -49,17 +51,14 @@ class Part(NamedTuple):
         return source_words(source, self.source_characters), target_words(target, self.target_characters)
 
     def length_ratio(self, source: list[str], target: list[str]) -> float:
-        sizes = [CHARACTERS_PER_WORD if characters else 1 for characters in self[1:]]
-        return math.ceil(len(source) / sizes[0]) / math.ceil(len(target) / sizes[1])
-
-
-class Vocabularies(NamedTuple):
-    source: Vocabulary
-    target: Vocabulary
+        source_length = math.ceil(len(source) / CHARACTERS_PER_WORD) if self.source_characters else len(source)
+        target_length = math.ceil(len(target) / CHARACTERS_PER_WORD) if self.target_characters else len(target)
+        return source_length / target_length
 
 
 def split_files(data: DataConfig, split: Split) -> list[Files]:
-    return [Files(*map(data.path, names)) for names in zip(*filter(None, dict(split).values()), strict=True)]
+    columns = [split.source, split.target, split.images] if split.images else [split.source, split.target]
+    return [Files(*map(data.path, names)) for names in zip(*columns, strict=True)]
 
 
 def read_together(paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
@@ -80,11 +79,8 @@ def read_rows(parts: Sequence[Files]) -> Iterator[tuple[str, ...]]:
 
 
 def read_pairs(parts: Sequence[Files]) -> Iterator[tuple[str, str]]:
-    """Those without a blank side. There must be one."""
-    pairs = ((source, target) for source, target, _ in read_rows(parts) if source and target)
-    if (first := next(pairs, None)) is None:
-        raise UserError(f"{parts[0].source} and {parts[0].target} hold no sentence pair")
-    return itertools.chain([first], pairs)
+    """Those without a blank side."""
+    return ((source, target) for source, target, _ in read_rows(parts) if source and target)
 
 
 def mask_source(words: list[str], data: DataConfig) -> list[str]:
@@ -99,23 +95,26 @@ def learn_vocabularies(parts: Sequence[Part], data: DataConfig, cache: Path) -> 
     tags = languages if len(languages) > 1 else []
     folder = cache / f"vocabulary-{_fingerprint(parts, data.vocabulary, data.joint_vocabulary, tags, data.tokenized)}"
     if not folder.exists():
-        log.info("Learning subwords")
-        pairs = sample(((part, pair) for part in parts for pair in read_pairs([part.files])), VOCABULARY_SAMPLE)
-        sources, targets = zip(*(map(" ".join, part.words(*pair)) for part, pair in pairs), strict=True)
-        texts = [sources + targets] if data.joint_vocabulary else [sources, targets]
-        protos = [Vocabulary.train(lines, data.vocabulary, tags, data.tokenized).proto for lines in texts]
+        with activity("Learning subwords"):
+            pairs = sample(((part, pair) for part in parts for pair in read_pairs([part.files])), VOCABULARY_SAMPLE)
+            if not pairs:
+                raise UserError(f"{parts[0].files.source} and {parts[0].files.target} hold no sentence pair")
+            sources, targets = zip(*(map(" ".join, part.words(*pair)) for part, pair in pairs), strict=True)
+            texts = [sources + targets] if data.joint_vocabulary else [sources, targets]
+            protos = [Subwords.train(lines, data.vocabulary, tags, data.tokenized).stored for lines in texts]
         partial = _empty_twin(folder)
         (partial / "source.spm").write_bytes(protos[0])
         (partial / "target.spm").write_bytes(protos[-1])
         partial.rename(folder)
-    return Vocabularies(*(Vocabulary((folder / f"{side}.spm").read_bytes()) for side in Vocabularies._fields))
+    return Vocabularies(*(Subwords((folder / f"{side}.spm").read_bytes()) for side in Vocabularies._fields))
 
 
 class Side:
-    """One language of a corpus. Every sentence ends with END."""
+    """One language of a corpus. Every sentence ends with its end piece."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.pieces = np.memmap(folder / f"{name}.bin", np.uint16, "r").view(np.ndarray)
+    def __init__(self, folder: Path, name: str, tokenizer: Tokenizer) -> None:
+        self.pad = tokenizer.pad
+        self.pieces = np.memmap(folder / f"{name}.bin", tokenizer.dtype, "r").view(np.ndarray)
         self.starts = np.load(folder / f"{name}.npy", mmap_mode="r").view(np.ndarray)
         self.lengths = np.diff(self.starts).astype(np.int32)
 
@@ -127,14 +126,15 @@ class Side:
         lengths = self.lengths[pairs]
         places = np.arange(lengths.max())
         pieces = self.pieces.take(self.starts[pairs][:, None] + places, mode="clip")
-        return np.where(places < lengths[:, None], pieces, 0).astype(np.int64)
+        return np.where(places < lengths[:, None], pieces, self.pad).astype(np.int64)
 
 
 class Corpus:
-    def __init__(self, folder: Path, parts: Sequence[Part] = ()) -> None:
+    def __init__(self, folder: Path, vocabularies: Vocabularies, parts: Sequence[Part] = ()) -> None:
         self.folder, self.parts = folder, parts
         self.summary = json.loads((folder / "summary.json").read_text(encoding="utf-8"))
-        self.source, self.target = Side(folder, "source"), Side(folder, "target")
+        self.source = Side(folder, "source", vocabularies.source)
+        self.target = Side(folder, "target", vocabularies.target)
 
     def __len__(self) -> int:
         return len(self.source.lengths)
@@ -150,22 +150,22 @@ class Corpus:
     @classmethod
     def prepare(cls, parts: Sequence[Part], data: DataConfig, vocabularies: Vocabularies, cache: Path) -> "Corpus":
         """Encodes the text, unless the cache has it for the same files and settings."""
-        protos = [hashlib.sha256(vocabulary.proto).hexdigest() for vocabulary in vocabularies]
+        protos = [hashlib.sha256(vocabulary.stored).hexdigest() for vocabulary in vocabularies]
         settings = (protos, data.max_pieces, data.max_ratio, data.mask_words, data.mask_last)
         folder = cache / f"corpus-{_fingerprint(parts, *settings)}"
         if not folder.exists():
-            log.info("Encoding the training text")
             partial = _empty_twin(folder)
-            _encode(parts, data, vocabularies, partial)
+            with activity("Encoding the training text"):
+                _encode(parts, data, vocabularies, partial)
             partial.rename(folder)
-        corpus = cls(folder, parts)
+        corpus = cls(folder, vocabularies, parts)
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in corpus.summary["dropped"].items())
         log.info("%s training pairs; dropped: %s", f"{len(corpus):,}", dropped or "none")
         return corpus
 
 
 def _encode(parts: Sequence[Part], data: DataConfig, vocabularies: Vocabularies, folder: Path) -> None:
-    end = array("H", [END]).tobytes()
+    source_end, target_end = (each.dtype.type(each.end).tobytes() for each in vocabularies)
     dropped: Counter[str] = Counter()
     source_sizes, target_sizes = array("q", [0]), array("q", [0])
     kept = [{"pairs": 0, "source_words": 0} for _ in parts]
@@ -185,18 +185,18 @@ def _encode(parts: Sequence[Part], data: DataConfig, vocabularies: Vocabularies,
                     continue
                 source_ids = vocabularies.source.pack(mask_source(source, data))
                 target_ids = vocabularies.target.pack(target)
-                if max(len(source_ids), len(target_ids)) > data.max_pieces * len(end):
+                if max(len(source_ids) // len(source_end), len(target_ids) // len(target_end)) > data.max_pieces:
                     dropped["past data.max_pieces"] += 1
                     continue
-                source_sizes.append(sources.write(source_ids + end))
-                target_sizes.append(targets.write(target_ids + end))
+                source_sizes.append(sources.write(source_ids + source_end))
+                target_sizes.append(targets.write(target_ids + target_end))
                 images.write(image + "\n")
                 counts["pairs"] += 1
                 counts["source_words"] += len(source)
     if len(source_sizes) == 1:
         raise UserError(f"{parts[0].files.source}: no training pair is left after cleaning. Dropped: {dict(dropped)}")
-    np.save(folder / "source.npy", np.cumsum(source_sizes) // len(end))
-    np.save(folder / "target.npy", np.cumsum(target_sizes) // len(end))
+    np.save(folder / "source.npy", np.cumsum(source_sizes) // len(source_end))
+    np.save(folder / "target.npy", np.cumsum(target_sizes) // len(target_end))
     (folder / "summary.json").write_text(json.dumps({"dropped": dropped, "parts": kept}), encoding="utf-8")
 
 

@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 import pooch
 from filelock import FileLock
 
-from mmsimt_features.errors import UserError, unknown
-from mmsimt_features.files import replacing
-from mmsimt_features.lines import decode_lines, sgml_segments
+from mmsimt_common.errors import UserError, unknown
+from mmsimt_common.files import replacing
+from mmsimt_common.lines import decode_lines, sgml_segments
 
 
 @dataclass(frozen=True)

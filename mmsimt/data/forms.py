@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 LINES_LOOKED_AT = 2000
 

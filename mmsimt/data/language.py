@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from mmsimt.config.schema import Section
+from mmsimt.config.options import Options
 from mmsimt.data.casing import Casing, lower
 
 KNOWN_FROM = 3  # occurrences in the training text
@@ -14,7 +14,7 @@ MAX_KNOWN = 100_000
 _LETTERS = re.compile(r"[^\W\d_]+")
 
 
-class Language(Section):
+class Language(Options):
     characters: bool = False  # it has no spaces, so a character stands in for a word
     known: tuple[str, ...] = ()  # of a source language: the words that training saw often enough to learn
     casing: Casing = Casing()  # of a target language
@@ -23,6 +23,10 @@ class Language(Section):
     @cached_property
     def known_set(self) -> frozenset[str]:
         return frozenset(self.known)
+
+    @cached_property
+    def piece_set(self) -> frozenset[int]:
+        return frozenset(self.pieces or ())
 
 
 def plain_words(text: str, language: str, characters: bool) -> list[str]:

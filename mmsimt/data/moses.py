@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from mmsimt.data.casing import Casing, capitalize, lower
-from mmsimt.data.subwords import STAND_INS
+from mmsimt.data.tokenizer import STAND_INS
 
 _ESCAPES = re.compile(r"&(amp|lt|gt|apos|quot|#124|#91|#93);")
 _CLOSING = re.compile(r"[.,;:!?%)\]}…/]+")

@@ -9,14 +9,15 @@ from typing import Annotated
 from pydantic import Field
 
 from mmsimt.config.loading import read_yaml
-from mmsimt.config.schema import DataConfig, Section, Strings, validate
+from mmsimt.config.options import Options, validate
+from mmsimt.config.schema import DataConfig, Strings
 from mmsimt.data.casing import capitalize
 from mmsimt.data.corpus import Files, read_pairs, sample
 from mmsimt.data.lexicon import Lexicon
 from mmsimt.data.moses import tokenize_word
-from mmsimt.data.subwords import NAME_STAND_INS, NUMBER_STAND_INS
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import write_text
+from mmsimt.data.tokenizer import NAME_STAND_INS, NUMBER_STAND_INS
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import write_text
 
 BUILT_IN = "everyday"
 SAMPLE = 50_000  # pairs to learn the lexicon from, and to edit
@@ -30,7 +31,7 @@ _ATTACHED = re.compile(r"(?<=\w)([.,;:!?])(?= |$)")
 _DETACHED = re.compile(r" ([.,;:!?])(?= |$)")
 
 
-class Rule(Section):
+class Rule(Options):
     """See rewrites.yaml."""
 
     language: str | None = None
@@ -44,7 +45,7 @@ class Rule(Section):
         return "{n" in self.becomes[0]
 
 
-class Rules(Section):
+class Rules(Options):
     rules: list[Rule]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from mmsimt_features.files import write_text
+from mmsimt_common.files import write_text
 
 SPLITS = {"train": 1500, "valid": 100, "test": 200}
 SIZE = 48

@@ -16,8 +16,8 @@ from mmsimt.data.corpus import Files, read_rows
 from mmsimt.data.forms import LINES_LOOKED_AT, form_of
 from mmsimt.data.tables import read_table
 from mmsimt.data.words import lacks_spaces
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import filling, replacing, write_text
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import filling, replacing, write_text
 from mmsimt_features.names import file_name
 
 SPLITS = ("train", "valid", "test")

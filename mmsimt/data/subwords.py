@@ -7,17 +7,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import sentencepiece
 
-from mmsimt_features.errors import UserError
+from mmsimt.data.tokenizer import STAND_INS, Tokenizer
+from mmsimt_common.errors import UserError
 
-PAD, UNKNOWN, END = 0, 1, 2  # END also starts a target whose language has no tag
-MASK_WORD = "\U0010fffd"  # stands for a hidden source word; it is in no vocabulary, so it reads as UNKNOWN
-
-# Words of one piece each, which take the place of numbers and names that must come through unchanged.
-NUMBER_STAND_INS = tuple(chr(0x10FF00 + place) for place in range(4))
-NAME_STAND_INS = tuple(chr(0x10FF10 + place) for place in range(4))
-STAND_INS = NUMBER_STAND_INS + NAME_STAND_INS
+MASK_WORD = "\U0010fffd"  # stands for a hidden source word; it is in no vocabulary, so it reads as unknown
 ROOM_FOR_STAND_INS = 500  # pieces; a smaller vocabulary has none
-STOPS = (".", "!", "?", "。", "！", "？")
 
 _TAG = "\U0010fff8"  # with a language's code, the piece that starts a target in that language
 _WORD_END = "▁"
@@ -27,13 +21,13 @@ _REMEMBERED_LENGTH = 32
 
 
 class _EncodedWords(dict[str, bytes]):
-    """Each word's ids as packed uint16. Words repeat, so this is faster than encoding whole lines."""
+    """Each word's ids, packed. Words repeat, so this is faster than encoding whole lines."""
 
-    def __init__(self, processor: sentencepiece.SentencePieceProcessor) -> None:
-        self.processor = processor
+    def __init__(self, processor: sentencepiece.SentencePieceProcessor, type_code: str) -> None:
+        self.processor, self.type_code = processor, type_code
 
     def __missing__(self, word: str) -> bytes:
-        ids = array("H", self.processor.encode(word.replace(_WORD_END, _LITERAL_WORD_END))).tobytes()
+        ids = array(self.type_code, self.processor.encode(word.replace(_WORD_END, _LITERAL_WORD_END))).tobytes()
         if len(self) >= _REMEMBERED_WORDS:
             self.clear()
         if len(word) <= _REMEMBERED_LENGTH:
@@ -41,26 +35,25 @@ class _EncodedWords(dict[str, bytes]):
         return ids
 
 
-class Vocabulary:
+class Subwords(Tokenizer):
+    pad, unknown, end = 0, 1, 2
+
     def __init__(self, proto: bytes) -> None:
         if not proto:  # SentencePiece would take this for no model at all
             raise ValueError("the file is empty")
-        self.proto = proto
+        self.stored = proto
         processor = sentencepiece.SentencePieceProcessor(model_proto=proto)
         pieces: list[str] = processor.id_to_piece(list(range(processor.vocab_size())))
         self.ends_word = np.array([piece.endswith(_WORD_END) for piece in pieces])
+        self.starts_word = np.zeros_like(self.ends_word)
         self.texts = [piece.removesuffix(_WORD_END).replace(_LITERAL_WORD_END, _WORD_END) for piece in pieces]
-        self.texts[: END + 1] = [""] * (END + 1)
+        for special in self.special:
+            self.texts[special] = ""
         self.tags = {piece[1:]: id_ for id_, piece in enumerate(pieces) if piece.startswith(_TAG)}
-        self.stand_ins = [id_ for id_, text in enumerate(self.texts) if text in STAND_INS]
-        self.stops = [END, *(id_ for id_, text in enumerate(self.texts) if text in STOPS)]
-        self._words = _EncodedWords(processor)
-
-    def __len__(self) -> int:
-        return len(self.texts)
+        self._words = _EncodedWords(processor, self.dtype.char)
 
     @classmethod
-    def train(cls, lines: Iterable[str], size: int, tags: Sequence[str] = (), tokenized: bool = False) -> "Vocabulary":
+    def train(cls, lines: Iterable[str], size: int, tags: Sequence[str] = (), tokenized: bool = False) -> "Subwords":
         """`size` is an upper bound: a small corpus gives fewer pieces. Each language of `tags` gets a piece."""
         proto = io.BytesIO()
         endings = [_WORD_END] if tokenized else [_WORD_END, ""]  # in raw text, punctuation may follow a stand-in
@@ -77,9 +70,9 @@ class Vocabulary:
                 treat_whitespace_as_suffix=True,
                 control_symbols=[_TAG + language for language in tags],
                 user_defined_symbols=stand_ins,
-                pad_id=PAD,
-                unk_id=UNKNOWN,
-                eos_id=END,
+                pad_id=cls.pad,
+                unk_id=cls.unknown,
+                eos_id=cls.end,
                 bos_id=-1,
                 # The trainer deletes these names from its input, so they must not be text such as "<unk>".
                 pad_piece="\U0010fff9",
@@ -96,8 +89,4 @@ class Vocabulary:
         return b"".join(map(self._words.__getitem__, words))
 
     def encode(self, words: Iterable[str]) -> list[int]:
-        """Every word gives at least one piece, and its last piece ends a word."""
-        return array("H", self.pack(words)).tolist()
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return " ".join("".join(self.texts[id_] + " " * int(self.ends_word[id_]) for id_ in ids).split())
+        return array(self.dtype.char, self.pack(words)).tolist()

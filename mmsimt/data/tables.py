@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean, read_raw_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean, read_raw_lines
 from mmsimt_features.names import IMAGE_SUFFIXES, file_name
 
 ROWS_LOOKED_AT = 200  # for the header and the columns

@@ -67,6 +67,9 @@ class Boundaries:
         self._in_quotes &= ends is not _Ends.YES
         return passed if self._held else [*passed, (word, ends is _Ends.YES)]
 
+    def __copy__(self) -> "Boundaries":
+        return Boundaries(self.language, self.characters, self._held, self._in_quotes)  # the default is much slower
+
     def finish(self) -> list[tuple[str, bool]]:
         held, self._held, self._in_quotes = self._held, None, False
         return [(held[0], True)] if held else []

@@ -3,8 +3,7 @@
 import logging
 
 from mmsimt.data.language import plain_words
-from mmsimt.data.subwords import UNKNOWN
-from mmsimt.decoding.model import Model
+from mmsimt.models.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -47,5 +46,6 @@ class Familiarity:
         words = plain_words(line, self._model.direction.source, language.characters)
         if language.known:
             return words, [word for word in words if word not in language.known_set]
-        encoded = ((word, self._model.vocabularies.source.encode([word])) for word in words)
-        return words, [word for word, pieces in encoded if UNKNOWN in pieces or len(pieces) > MOST_PIECES]
+        tokenizer = self._model.vocabularies.source
+        encoded = ((word, tokenizer.encode([word])) for word in words)
+        return words, [word for word, pieces in encoded if tokenizer.unknown in pieces or len(pieces) > MOST_PIECES]

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from mmsimt.decoding.stream import Stream
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import MAX_LINE_BYTES, clean, decode_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import MAX_LINE_BYTES, clean, decode_lines
 
 NAME = "standard input"
 BLOCK_BYTES = 1 << 16

@@ -1,8 +1,8 @@
 """Keeps an output from repeating itself more often than its source does."""
 
-from mmsimt.data.subwords import END, Vocabulary
-from mmsimt.decoding.streams import Hypothesis
-from mmsimt.policies import Prediction
+from mmsimt.backends import Prediction
+from mmsimt.data.tokenizer import Tokenizer
+from mmsimt.decoding.hypothesis import Hypothesis
 
 LONGEST_PHRASE = 16  # pieces
 MOST_COPIES = 2  # in a row
@@ -11,8 +11,8 @@ MOST_DIGITS = 12  # equal ones in a row, as in a large round number
 
 
 class LoopGuard:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._texts, self._stops = vocabulary.texts, set(vocabulary.stops)
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._texts, self._stops, self._end = tokenizer.texts, set(tokenizer.stops), tokenizer.end
 
     def check(self, hypothesis: Hypothesis, piece: int, prediction: Prediction, row: int) -> tuple[bool, int]:
         """Whether to write, and what, so that the output neither loops nor is padded after its full stop.
@@ -30,7 +30,7 @@ class LoopGuard:
             for other in others[0].tolist():
                 if not self.would_loop(hypothesis, hypothesis.pieces, other):
                     return True, other
-        return hypothesis.has_read_all, END
+        return hypothesis.has_read_all, self._end
 
     def would_loop(self, hypothesis: Hypothesis, written: list[int], piece: int) -> bool:
         if piece not in written[-LONGEST_PHRASE:]:
@@ -41,7 +41,7 @@ class LoopGuard:
         elif piece == written[-1] and piece in self._stops:
             allowed = 1
         copies = _copies_before(written, piece)
-        return copies >= allowed and copies >= _most_copies(hypothesis.source.pieces[: hypothesis.visible])
+        return copies >= allowed and copies >= _most_copies(hypothesis.read_pieces)
 
 
 def _copies_before(pieces: list[int], piece: int) -> int:

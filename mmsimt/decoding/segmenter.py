@@ -5,11 +5,11 @@ import re
 import torch
 
 from mmsimt.data.moses import unescape
-from mmsimt.data.subwords import Vocabulary
+from mmsimt.data.tokenizer import Tokenizer
 from mmsimt.decoding.boundaries import ends_sentence
-from mmsimt.decoding.model import Model
-from mmsimt.models.segmenter import REACH
-from mmsimt_features.errors import UserError
+from mmsimt.models.heads import REACH
+from mmsimt.models.model import Model
+from mmsimt_common.errors import UserError
 
 DOUBT = (0.05, 0.95)  # between these probabilities of a boundary, a word waits for the next
 MAX_CHARACTERS = 400  # a sentence is cut here at the latest, which bounds the time and memory of a word
@@ -28,7 +28,7 @@ def as_spoken(words: list[str]) -> list[str]:
     return spoken
 
 
-def outer_pieces(vocabulary: Vocabulary, word: str) -> tuple[int, int]:
+def outer_pieces(vocabulary: Tokenizer, word: str) -> tuple[int, int]:
     """What the tagger sees of a word."""
     pieces = vocabulary.encode((word,))
     return pieces[0], pieces[-1]

@@ -8,14 +8,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mmsimt.backends import Source
+from mmsimt.backends.base import LEAST_GROWTH
+from mmsimt.config.schema import MAX_PIECES
 from mmsimt.data.moses import Detokenizer
-from mmsimt.data.words import SPACE, join_target
+from mmsimt.data.tokenizer import WordJoiner
+from mmsimt.data.words import SPACE, join_target, target_words
 from mmsimt.decoding.boundaries import is_abbreviation
-from mmsimt.decoding.model import Model
-from mmsimt.decoding.streams import LEAST_GROWTH, Hypothesis, Source
+from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.decoding.verbatim import Restorer, Verbatim
+from mmsimt.models.model import Model
 from mmsimt.policies import Policy
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean
 
 MAX_WORD_CHARACTERS = 1000
 
@@ -75,14 +80,34 @@ class Reader:
     def __init__(self, model: Model, tokenized: bool, regions: np.ndarray | None) -> None:
         self.model = model
         self.raw = model.card.tokenized and not tokenized
-        self.source = Source(regions, growth=max(LEAST_GROWTH, math.ceil(1.5 / model.direction.length_ratio)))
+        growth = max(LEAST_GROWTH, math.ceil(1.5 / model.direction.length_ratio))
+        limits = min(model.network.limits[0], MAX_PIECES), min(model.network.limits[1], 2 * MAX_PIECES)
+        self.source = Source(regions, end=model.vocabularies.source.end, limits=limits, growth=growth)
         self.verbatim = Verbatim(model, self.raw)
         self.arrivals: list[int] = []  # of each unit
 
     def add(self, words: Sequence[Word], final: bool) -> None:
         """Takes all of the words or, past a limit, none."""
-        model, kept = self.model, len(self.verbatim.kept)
-        units, arrivals = [], []
+        with self.verbatim.all_or_nothing():
+            units, arrivals = self._units(words, final)
+            self.source.extend(units, final)
+        self.arrivals += arrivals
+
+    def encode_target(self, text: str) -> list[int]:
+        """The pieces in which the model would write this translation of the sentence."""
+        model, tokenizer = self.model, self.model.vocabularies.target
+        words = target_words(clean(text), model.target_language.characters)
+        check_words(words)
+        tokens = self.verbatim.target_tokens(words)
+        pieces = tokenizer.encode(tokens)
+        if own := model.target_language.piece_set:
+            pieces = [part for piece in pieces for part in ([piece] if piece in own else tokenizer.respell(piece, own))]
+        if len(pieces) > (limit := min(self.source.limits[1], MAX_PIECES)):
+            raise UserError(f"the translation is longer than the limit of {limit:,} subwords")
+        return pieces
+
+    def _units(self, words: Sequence[Word], final: bool) -> tuple[list[list[int]], list[int]]:
+        model, units, arrivals = self.model, [], []
         for place, (text, arrival) in enumerate(words, 1):
             inner_stop = text[-1] == "." and not (final and place == len(words))
             abbreviation = inner_stop and is_abbreviation(text, model.direction.source)
@@ -91,12 +116,7 @@ class Reader:
                 new = [pieces] if model.card.unit == "word" else [[piece] for piece in pieces]
                 units += new
                 arrivals += [arrival] * len(new)
-        try:
-            self.source.extend(units, final)
-        except UserError:
-            del self.verbatim.kept[kept:]
-            raise
-        self.arrivals += arrivals
+        return units, arrivals
 
 
 class Writer:
@@ -110,27 +130,24 @@ class Writer:
         self.delays: list[int] = []  # in the user's words
         self._detokenizer = Detokenizer(model.direction.target, model.target_language.casing) if reader.raw else None
         self._restorer = Restorer(reader.verbatim)
-        self._token = ""
+        self._joiner = WordJoiner(model.vocabularies.target)
         self._seen = 0
 
     def release(self) -> list[str]:
         """The words that have been finished since the last call."""
         before = len(self.words)
-        hypothesis, vocabulary = self.hypothesis, self.reader.model.vocabularies.target
+        hypothesis = self.hypothesis
         for piece, read in zip(hypothesis.pieces[self._seen :], hypothesis.delays[self._seen :], strict=True):
-            self._token += vocabulary.texts[piece]
-            if vocabulary.ends_word[piece]:
-                self._end_token(read)
+            self._take(self._joiner.add(piece), read)
         self._seen = len(hypothesis.pieces)
         if hypothesis.done and (whole := len(self.reader.arrivals)):
-            self._end_token(whole)
+            self._take(self._joiner.flush(), whole)
             self._emit(self._detokenizer.flush() if self._detokenizer else [], whole)
             self._keep(self._restorer.take_missing(), whole)
         return self.words[before:]
 
-    def _end_token(self, read: int) -> None:
-        token, self._token = self._token, ""
-        if token:
+    def _take(self, tokens: list[str], read: int) -> None:
+        for token in tokens:
             self._emit(self._detokenizer.add(token) if self._detokenizer else [token], read)
 
     def _emit(self, words: list[str], read: int) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import time
 from collections import deque
 
 import numpy as np
@@ -10,16 +11,28 @@ from mmsimt.data.words import source_words
 from mmsimt.decoding.boundaries import Boundaries
 from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.familiarity import Familiarity
+from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.decoding.segmenter import Segmenter
 from mmsimt.decoding.sentence import Reader, Word, Writer, check_words, cut_sentences
-from mmsimt.decoding.streams import Hypothesis
 from mmsimt.policies import Policy
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean
 
 SENTENCES_AT_ONCE = 128  # of one long push
 KEPT_DELAYS = 2000
 SEGMENT_HINT = "End each sentence, or turn on segment to have the ends found"
+
+
+class TimedWord(str):
+    """A target word, as a stream releases it."""
+
+    delay: int  # the source words that had been read
+    seconds: float  # that it took to compute, from the push that released it
+
+    def __new__(cls, text: str, delay: int = 0, seconds: float = 0.0) -> "TimedWord":
+        word = super().__new__(cls, text)
+        word.delay, word.seconds = delay, seconds
+        return word
 
 
 class Stream:
@@ -54,11 +67,12 @@ class Stream:
         self._familiarity = familiarity
         self._unchecked: list[str] = []
         self._ended = False
+        self._fed_at = 0.0
 
-    def push(self, text: str, final: bool = False) -> list[str]:
+    def push(self, text: str, final: bool = False) -> list[TimedWord]:
         """Takes a source word, or several, and returns the target words that they released."""
         self.feed(text, final)
-        words: list[str] = []
+        words: list[TimedWord] = []
         while True:
             self.engine.advance(self.hypotheses(SENTENCES_AT_ONCE))
             words += self.collect()
@@ -67,6 +81,7 @@ class Stream:
 
     def feed(self, text: str, final: bool = False) -> None:
         """Takes source words without translating them: all of them or, past a limit, none."""
+        self._fed_at = time.perf_counter()
         words = source_words(clean(text), self._characters)
         check_words(words)
         read, boundaries = 0 if self._ended else self.read, copy.copy(self._boundaries)
@@ -94,9 +109,13 @@ class Stream:
     @property
     def busy(self) -> bool:
         """Whether the words fed so far can release more than has been collected."""
-        return any(hypothesis.catch_up() or hypothesis.done for hypothesis in self.hypotheses(1))
+        if not self._writers:
+            return False
+        oldest = self._writers[0].hypothesis
+        oldest.catch_up()
+        return oldest.can_step or oldest.done
 
-    def collect(self) -> list[str]:
+    def collect(self) -> list[TimedWord]:
         """The words that the engine has finished since the last call."""
         words: list[str] = []
         while self._writers:
@@ -107,7 +126,8 @@ class Stream:
             if not writer.hypothesis.done:
                 break
             self.engine.release([self._writers.popleft().hypothesis])
-        return words
+        seconds, delays = time.perf_counter() - self._fed_at, self.delays[len(self.delays) - len(words) :]
+        return [TimedWord(word, delay, seconds) for word, delay in zip(words, delays, strict=True)]
 
     def close(self) -> None:
         """Drops what is unfinished, and frees its share of an engine that other streams go on using."""

@@ -1,24 +1,29 @@
 """The Python interface: whole files and live streams, through the same engine."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mmsimt.backends import Backend, NativeBackend
+from mmsimt.config.options import spec_name
+from mmsimt.config.parts import HEADS, POLICIES
 from mmsimt.data.words import source_words
 from mmsimt.decoding.boundaries import Boundaries
 from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.familiarity import Familiarity
-from mmsimt.decoding.model import Model
-from mmsimt.decoding.sentence import Reader, Translation, Writer, check_words, cut_sentences, translation
+from mmsimt.decoding.forcing import Forced, ForcingEngine
+from mmsimt.decoding.sentence import Reader, Translation, Word, Writer, check_words, cut_sentences, translation
 from mmsimt.decoding.stream import Stream
+from mmsimt.models.model import Model
 from mmsimt.policies import Policy, parse_policy
 from mmsimt.policies.rules import Consecutive
-from mmsimt_features.devices import choose_device
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean
+from mmsimt_common.devices import choose_device
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean
 from mmsimt_features.store import Regions
 
 if TYPE_CHECKING:
@@ -31,15 +36,21 @@ PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that me
 
 
 class Translator:
-    def __init__(self, model: Model, notice: bool = False) -> None:
+    def __init__(self, model: Model, notice: bool = False, backend: Callable[[Model], Backend] = NativeBackend) -> None:
         """With `notice`, it logs a warning, once, if much of its input is unknown to the model."""
         self.model = model
+        self._backend = backend
         self._familiarity = Familiarity(model) if notice else None
 
     @classmethod
-    def load(cls, model: str | Path, device: str | None = None, pair: str | None = None) -> "Translator":
-        """`model` is a shipped name, a model folder or a run folder. `pair` chooses, if it has several."""
-        loaded = Model.load(model).for_pair(pair)
+    def load(
+        cls, model: str | Path, device: str | None = None, pair: str | None = None, plugins: str | Iterable[str] = ()
+    ) -> "Translator":
+        """`model` is a shipped name, a model folder or a run folder. `pair` chooses, if it has several.
+
+        `plugins` are the modules whose code it may use, beside those that are installed as plug-ins.
+        """
+        loaded = Model.load(model, plugins).for_pair(pair)
         loaded.network.to(choose_device(device))
         return cls(loaded, notice=True)
 
@@ -64,16 +75,12 @@ class Translator:
         first_line: int = 1,
     ) -> list[list[Translation]]:
         """The translations under each policy. Every sentence is encoded once."""
-        if isinstance(lines, str):
-            raise UserError("Give a list of sentences, not one string")
+        lines = _listed(lines, images)
         chosen = [self.policy(policy) for policy in policies]
-        lines = list(lines)
         read = [self.read(line, tokenized, number) for number, line in enumerate(lines, first_line)]
-        if images is not None and len(images) != len(lines):
-            raise UserError(f"There are {len(lines):,} sentences but {len(images):,} images")
         if self._familiarity:
             self._familiarity.check(lines)
-        engine = Engine(self.model)
+        engine = self.engine()
         results = {place: [Translation("", [], 0)] * len(chosen) for place in range(len(lines))}
         finished: dict[int, list[list[Writer]]] = {}  # [line][sentence][policy], until the line is whole
         rows = sum(2 * policy.beam if isinstance(policy, Consecutive) else 1 for policy in chosen)  # for one sentence
@@ -95,27 +102,67 @@ class Translator:
                     results[place] = [translation(own) for own in zip(*finished.pop(place), strict=True)]
         return [[own[column] for own in results.values()] for column in range(len(chosen))]
 
+    def score(
+        self,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        policy: str | Policy | None = None,
+        images: Sequence[Image] | None = None,
+        tokenized: bool = False,
+        batch_size: int = BATCH_SIZE,
+    ) -> list[float]:
+        """The log-probability of each translation, its end included, in nats. A line counts as one sentence.
+
+        Each piece is given the whole source or, with a `policy`, as much of it as that has read when it writes.
+        """
+        sources, targets = _listed(sources, images), _listed(targets, None)
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources):,} sources but {len(targets):,} translations")
+        chosen = Consecutive() if policy is None else self.policy(policy)
+        chosen = Consecutive() if isinstance(chosen, Consecutive) else chosen  # a beam has nothing to search for
+        readers, forced, end = [], [], self.model.vocabularies.target.end
+        for number, (source, target) in enumerate(zip(sources, targets, strict=True), 1):
+            with _on_line(number):
+                readers.append(self.read_whole(source, tokenized))
+                forced.append(Forced(readers[-1].source, chosen, target=[*readers[-1].encode_target(target), end]))
+        engine = ForcingEngine(self._backend(self.model))
+        for batch in _batches([[reader] for reader in readers], batch_size):
+            for place, reader in batch:
+                reader.source.regions = self.regions(None if images is None else images[place])
+            engine.advance([forced[place] for place, _ in batch])
+            engine.release([forced[place] for place, _ in batch])
+            for _, reader in batch:
+                reader.source.regions = None
+        return [each.log_prob for each in forced]
+
+    def engine(self) -> Engine:
+        """A new one, with caches of its own."""
+        return Engine(self._backend(self.model))
+
     def stream(
         self, policy: str | Policy | None = None, image: Image = None, tokenized: bool = False, segment: bool = False
     ) -> Stream:
         """With `segment`, the stream finds the ends of sentences itself."""
         chosen, regions = self.policy(policy), self.regions(image)
-        return Stream(Engine(self.model), chosen, regions, tokenized, segment, self._familiarity)
+        return Stream(self.engine(), chosen, regions, tokenized, segment, self._familiarity)
 
     def policy(self, policy: str | Policy | None) -> Policy:
         """The policy for a spec, or the model's default, once it is clear that this model can follow it."""
         if policy is None:
-            policy = parse_policy(
-                self.model.direction.policy, trusted=False
-            )  # a model file must not make us import code
+            policy = self.allowed_policy(self.model.direction.policy, "This model's default policy")
         elif isinstance(policy, str):
             policy = parse_policy(policy)
         if policy.needs_head and policy.needs_head not in self.model.network.heads:
             raise UserError(
                 f"This model has not been trained for the {type(policy).__name__} policy: it has no "
-                f"{policy.needs_head} head. Its default policy is {self.model.direction.policy}."
+                f"{HEADS.name_of(policy.needs_head)} head. Its default policy is {self.model.direction.policy}."
             )
         return policy
+
+    def allowed_policy(self, spec: str, owner: str) -> Policy:
+        """For a spec that is not the user's own, which must not make us import code."""
+        POLICIES.check_allowed(spec_name(spec), self.model.plugins, owner)
+        return parse_policy(spec)
 
     def regions(self, image: Image) -> np.ndarray | None:
         """The features of an image in any form."""
@@ -146,22 +193,46 @@ class Translator:
 
         if self.model.card.detector is None:
             raise UserError("This model was trained on text alone, and cannot use an image")
-        return load_recorded(self.model.card.detector, str(self.model.network.device))
+        return load_recorded(self.model.card.detector, str(self.model.network.device), self.model.plugins)
 
     def read(self, line: str, tokenized: bool, number: int = 1) -> list[Reader]:
         """One for each sentence of the line."""
         characters = self.model.source_language.characters
         words, readers = source_words(clean(line), characters), []
-        try:
+        with _on_line(number):
             check_words(words)
-            for sentence in filter(
-                None, cut_sentences(words, True, Boundaries(self.model.direction.source, characters))
-            ):
-                readers.append(Reader(self.model, tokenized, None))
-                readers[-1].add(sentence, final=True)
-        except UserError as error:
-            raise UserError(f"line {number}: {error}") from None
+            for sentence in cut_sentences(words, True, Boundaries(self.model.direction.source, characters)):
+                if sentence:
+                    readers.append(Reader(self.model, tokenized, None))
+                    readers[-1].add(sentence, final=True)
         return readers
+
+    def read_whole(self, line: str, tokenized: bool) -> Reader:
+        """The line as one sentence."""
+        words = source_words(clean(line), self.model.source_language.characters)
+        if not words:
+            raise UserError("the source is blank")
+        check_words(words)
+        reader = Reader(self.model, tokenized, None)
+        reader.add([Word(word, arrival) for arrival, word in enumerate(words, 1)], final=True)
+        return reader
+
+
+@contextmanager
+def _on_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"line {number}: {error}") from None
+
+
+def _listed(lines: Iterable[str], images: Sequence[Image] | None) -> list[str]:
+    if isinstance(lines, str):
+        raise UserError("Give a list of sentences, not one string")
+    lines = list(lines)
+    if images is not None and len(images) != len(lines):
+        raise UserError(f"There are {len(lines):,} sentences but {len(images):,} images")
+    return lines
 
 
 def _batches(lines: list[list[Reader]], size: int) -> Iterator[list[tuple[int, Reader]]]:

@@ -4,12 +4,16 @@ The network reads a stand-in that it copies well, and the original takes the sta
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from mmsimt.data.language import plain_words
 from mmsimt.data.moses import tokenize_word, unescape
-from mmsimt.data.subwords import NAME_STAND_INS, NUMBER_STAND_INS, STAND_INS
-from mmsimt.decoding.model import Model
+from mmsimt.data.tokenizer import NAME_STAND_INS, NUMBER_STAND_INS, STAND_INS
+from mmsimt.decoding.boundaries import is_abbreviation
+from mmsimt.models.model import Model
+from mmsimt_common.errors import UserError
 
 NUMERALS = ("20", "30", "50", "12")  # for a tokenised model that has not learned the stand-ins
 CAPITALISES_NOUNS = ("de", "lb")  # where a capital does not mark a name
@@ -59,6 +63,31 @@ class Verbatim:
         tokens = [token for part in (before + _PLAIN + after).split() for token in self._tokenize(part)]
         return [token.replace(_PLAIN, stand_in, 1) for token in tokens]
 
+    def target_tokens(self, words: list[str]) -> list[str]:
+        """What the network would write for these words of a translation: each original is its stand-in, once."""
+        language, unused = self.model.direction.target, list(self.kept)
+        tokens: list[str] = []
+        for place, word in enumerate(words, 1):
+            kept = next((each for each in unused if _alone(each.original).search(word)), None)
+            if kept:
+                unused.remove(kept)
+                word = _alone(kept.original).sub(_PLAIN, word, count=1)
+            abbreviation = place < len(words) and is_abbreviation(word, language)
+            own = tokenize_word(word, language, abbreviation) if self.raw else [word]
+            tokens += [token.replace(_PLAIN, kept.stand_in, 1) for token in own] if kept else own
+        return tokens
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block fails, its words have not been seen."""
+        kept, words, after_name = len(self.kept), self._words, self._after_name
+        try:
+            yield
+        except UserError:
+            del self.kept[kept:]
+            self._words, self._after_name = words, after_name
+            raise
+
     def _tokenize(self, word: str, abbreviation: bool = False) -> list[str]:
         return list(tokenize_word(word, self.model.direction.source, abbreviation)) if self.raw else [word]
 
@@ -73,6 +102,10 @@ class Verbatim:
                 () if not sure and all(word in known for word in plain_words(core, language, False)) else NAME_STAND_INS
             )
         return ()
+
+
+def _alone(text: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
 
 
 class Restorer:

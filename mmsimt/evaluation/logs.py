@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import write_text
-from mmsimt_features.lines import read_raw_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import write_text
+from mmsimt_common.lines import read_raw_lines
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg")
 END_MARK = "</s>"  # SimulEval 1.0 logs it as a word, with a delay

@@ -12,12 +12,14 @@ import numpy as np
 from pydantic import BaseModel, create_model
 
 from mmsimt.config.folders import read_versioned
-from mmsimt.evaluation import latency, statistics
+from mmsimt.evaluation import statistics
 from mmsimt.evaluation.logs import Instance, read_log, write_log
+from mmsimt.evaluation.metrics import Metrics, latency
 from mmsimt.evaluation.origin import Origin, fingerprint
 from mmsimt.evaluation.scores import score
-from mmsimt_features.errors import UserError, unknown
-from mmsimt_features.files import digest, replacing, write_text
+from mmsimt_common.errors import UserError, unknown
+from mmsimt_common.files import digest, replacing, write_text
+from mmsimt_common.source import class_digest
 
 FORMAT = 2
 IMAGES = ("right", "shuffled", "none")
@@ -50,6 +52,7 @@ class Result:
     tokenized: bool
     sentence_statistics: np.ndarray
     origin: Origin
+    metrics: dict[str, str]  # the specs of its further scores, each with a digest of its code
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,16 +77,21 @@ class Result:
 
 
 def save_point(
-    run_dir: Path, point: Point, instances: Sequence[Instance], origin: Origin | None = None
+    run_dir: Path,
+    point: Point,
+    instances: Sequence[Instance],
+    origin: Origin | None = None,
+    metrics: Metrics | None = None,
 ) -> dict[str, Any]:
     """Returns the scores. A stored point is whole or absent, and stays until its successor is on the disk."""
-    scores = score(instances)
+    scores = score(instances, metrics)
     origin = origin or Origin(sentences=fingerprint((instance.source, instance.reference) for instance in instances))
     record = {
         "format": FORMAT,
         "point": asdict(point),
         "origin": origin.model_dump(),
         "scores": scores,
+        "metrics": metric_digests(metrics or {}),
         "tokenized": instances[0].tokenized,
         "sentence_statistics": statistics.sentence_statistics(instances).tolist(),
     }
@@ -95,9 +103,13 @@ def save_point(
     return scores
 
 
-def stored_origin(run_dir: Path, point: Point) -> Origin | None:
+def metric_digests(metrics: Metrics) -> dict[str, str]:
+    return {spec: class_digest(type(metric)) for spec, metric in metrics.items()}
+
+
+def stored_result(run_dir: Path, point: Point) -> Result | None:
     path = _path(run_dir, point)
-    return _load(run_dir, path).origin if path.is_file() and path.with_suffix(".log").is_file() else None
+    return _load(run_dir, path) if path.is_file() and path.with_suffix(".log").is_file() else None
 
 
 def off_curve(run_dir: Path, origins: Mapping[Point, Origin]) -> dict[Result, str]:
@@ -150,6 +162,7 @@ class _Record(BaseModel):
     point: Point
     origin: Origin
     scores: dict[str, Any]
+    metrics: dict[str, str] = {}
     tokenized: bool
     sentence_statistics: list[Any]  # numpy checks these faster
 
@@ -161,13 +174,15 @@ def _load(run_dir: Path, path: Path) -> Result:
     try:
         record = _Record.model_validate(stored)
         sentences = _Scores.model_validate(record.scores).sentences
+        if not all(isinstance(record.scores.get(spec), float | int | None) for spec in record.metrics):
+            raise ValueError("a score must be a number")
         rows = np.array(record.sentence_statistics, dtype=float).reshape(sentences, statistics.COLUMNS)
         if len(record.origin.pictured or "0" * sentences) != sentences:
             raise ValueError("one flag for each sentence is needed")
     except (ValueError, TypeError) as error:
         raise UserError(f"{path} is not a readable result. Delete it, and evaluate again.") from error
     log = path.with_suffix(".log")
-    return Result(record.point, run_dir, log, record.scores, record.tokenized, rows, record.origin)
+    return Result(record.point, run_dir, log, record.scores, record.tokenized, rows, record.origin, record.metrics)
 
 
 def file_name(*labels: object) -> str:

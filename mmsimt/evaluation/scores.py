@@ -1,15 +1,16 @@
 """A corpus's quality and latency."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from mmsimt.evaluation import latency, quality
 from mmsimt.evaluation.logs import Instance
-from mmsimt_features.errors import UserError
+from mmsimt.evaluation.metrics import Metrics, latency, quality
+from mmsimt.evaluation.metrics.base import mean
+from mmsimt_common.errors import UserError
 
 
-def score(instances: Sequence[Instance]) -> dict[str, Any]:
+def score(instances: Sequence[Instance], metrics: Metrics | None = None) -> dict[str, Any]:
     """Every metric, or None where it is not defined. Empty hypotheses count in quality, but not in latency."""
     if not instances:
         raise UserError("There are no sentences to score")
@@ -19,7 +20,7 @@ def score(instances: Sequence[Instance]) -> dict[str, Any]:
     lag_names = latency.METRICS + latency.COMPUTATION_AWARE if timed else latency.METRICS
 
     scores: dict[str, Any] = {"BLEU": None, "chrF": None}
-    scores |= {name: _mean(sentence[name] for sentence in lags) for name in lag_names}
+    scores |= {name: mean(sentence[name] for sentence in lags) for name in lag_names}
     scores |= {"length_ratio": None, "empty": len(instances) - len(written), "sentences": len(instances)}
     scores |= {"unit": instances[0].unit, "signature": None}
     if has_references(instances):
@@ -30,13 +31,18 @@ def score(instances: Sequence[Instance]) -> dict[str, Any]:
         scores["chrF"] = chrf.score(chrf.statistics(instances))
         scores["length_ratio"] = length / reference_length if reference_length else None
         scores["signature"] = bleu.signature
+    for spec, metric in (metrics or {}).items():
+        if spec in scores:
+            raise UserError(f"The metric {spec} has the name of a built-in score")
+        value = metric.corpus(instances)
+        scores[spec] = None if value is None or not math.isfinite(value) else float(value)
     return scores
 
 
 def bleu_and_lag(instances: Sequence[Instance]) -> tuple[float, float]:
     """BLEU and AL_hyp alone, for validation. The lag is NaN if every hypothesis is empty."""
     bleu = quality.bleu_for(instances)
-    lag = _mean(map(hypothesis_lag, instances))
+    lag = mean(map(hypothesis_lag, instances))
     return bleu.score(bleu.statistics(instances)), math.nan if lag is None else lag
 
 
@@ -49,8 +55,3 @@ def hypothesis_lag(instance: Instance) -> float | None:
 
 def has_references(instances: Sequence[Instance]) -> bool:
     return any(instance.reference for instance in instances)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return math.fsum(defined) / len(defined) if defined else None

@@ -9,10 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from mmsimt.evaluation import quality
 from mmsimt.evaluation.logs import Instance
+from mmsimt.evaluation.metrics import quality
 from mmsimt.evaluation.scores import has_references, hypothesis_lag
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 RESAMPLES = 1000
 SEED = 0

@@ -12,7 +12,7 @@ from mmsimt.decoding.sentence import Translation
 from mmsimt.decoding.translator import BATCH_SIZE, Translator
 from mmsimt.evaluation.logs import Instance
 from mmsimt.evaluation.origin import Origin, code_digest, fingerprint
-from mmsimt_features.files import digest
+from mmsimt_common.files import digest
 from mmsimt_features.store import FeatureStore
 
 
@@ -60,25 +60,30 @@ class TestSet:
 
     def scored_with(self, bleu_tokenizer: str | None) -> "TestSet":
         """Finds out now, and not after decoding, if that tokeniser is unknown or not installed."""
-        from mmsimt.evaluation import quality  # `translate` should not wait for sacrebleu
+        from mmsimt.evaluation.metrics import quality  # `translate` should not wait for sacrebleu
 
         quality.bleu(bleu_tokenizer or quality.default_tokenizer(self.references or (), self.tokenized))
         return replace(self, bleu_tokenizer=bleu_tokenizer)
 
-    def origins(self, translator: Translator, policies: Sequence[str | None]) -> list[Origin]:
-        """What the result of each policy would be made from."""
+    def origins(
+        self, translator: Translator, policies: Sequence[str | None], weights: str | None = None
+    ) -> list[Origin]:
+        """What the result of each policy would be made from. `weights` is the model's digest, if it is known."""
         model, pictures, pictured = translator.model, hashlib.sha256(), ""
         for image in self.images or ():
             pictures.update(b"none" if image is None else hashlib.sha256(np.asarray(image).tobytes()).digest())
             pictured += "0" if image is None else "1"
         shared = Origin(
             sentences=fingerprint(zip(self.sources, self.references or (), strict=True)),
-            model=model.digest(),
+            model=weights or model.digest(),
             pictures=pictures.hexdigest()[:12],
             pictured=pictured,
             settings=digest([model.description_digest(), self.tokenized, self.bleu_tokenizer]),
         )
-        return [shared.model_copy(update={"code": code_digest(translator.policy(policy))}) for policy in policies]
+        parts = model.network, model.network.fusion, *model.network.heads.values()
+        chosen = [translator.policy(policy) for policy in policies]
+        codes = {kind: code_digest(policy, *parts) for kind, policy in {type(each): each for each in chosen}.items()}
+        return [shared.model_copy(update={"code": codes[type(policy)]}) for policy in chosen]
 
     def decode(
         self, translator: Translator, policies: Sequence[str | None], batch_size: int = BATCH_SIZE

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.segmenter import FULL_STOP, as_spoken
 from mmsimt.decoding.sentence import Translation
 from mmsimt.decoding.stream import SENTENCES_AT_ONCE, Stream
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.logs import Instance
+from mmsimt.evaluation.metrics import Metrics
 from mmsimt.evaluation.testset import TestSet
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError, missing_extra
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,9 @@ def stream_lines(test_set: TestSet, translator: Translator, policy: str | None) 
     return instances
 
 
-def score_unsegmented(test_set: TestSet, translator: Translator, policy: str | None) -> dict[str, Any]:
+def score_unsegmented(
+    test_set: TestSet, translator: Translator, policy: str | None, metrics: Metrics
+) -> dict[str, Any]:
     """The scores of the source as one stream without punctuation; under `given`, with its boundaries given."""
     from mmsimt.evaluation.scores import score  # `translate` should not wait for sacrebleu
 
@@ -55,8 +57,8 @@ def score_unsegmented(test_set: TestSet, translator: Translator, policy: str | N
     references = [reference for words, reference in rows if words and reference]
     spoken = TestSet([" ".join(words) for words in sentences], references, None, test_set.tokenized)
     image = None if test_set.images is None else test_set.images[0]
-    found = score(_with_found_boundaries(spoken, translator, policy, image))
-    given = score(_with_given_boundaries(spoken, translator, policy, image))
+    found = score(_with_found_boundaries(spoken, translator, policy, image), metrics)
+    given = score(_with_given_boundaries(spoken, translator, policy, image), metrics)
     if given["AL"] is not None:
         shown = policy or translator.model.direction.policy
         log.info("%s with the boundaries given: BLEU %.2f, AL %.2f", shown, given["BLEU"], given["AL"])
@@ -68,7 +70,7 @@ def realign(words: Sequence[str], references: Sequence[str]) -> list[int]:
     try:
         from mweralign import align_texts
     except ModuleNotFoundError:
-        raise UserError("--segment needs mweralign to re-align the output: pip install mweralign") from None
+        raise missing_extra("Scoring with --segment, which re-aligns the output with mweralign,", "segment") from None
     if not words:
         return [0] * len(references)
     # The aligner gives a meaning to some words, such as ###, so it sees numbers in their place.
@@ -97,7 +99,7 @@ def _with_found_boundaries(spoken: TestSet, translator: Translator, policy: str 
 
 def _with_given_boundaries(spoken: TestSet, translator: Translator, policy: str | None, image: Any) -> list[Instance]:
     """The full stop comes with the last word, at no cost in lag."""
-    engine, chosen, regions = Engine(translator.model), translator.policy(policy), translator.regions(image)
+    engine, chosen, regions = translator.engine(), translator.policy(policy), translator.regions(image)
     instances: list[Instance] = []
     for start in range(0, len(spoken.sources), SENTENCES_AT_ONCE):
         streams = []

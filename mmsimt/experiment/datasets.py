@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from mmsimt.data.batching import Dataset
-from mmsimt.data.corpus import Corpus, Files, Part, Vocabularies, learn_vocabularies, split_files
-from mmsimt.decoding.model import Model
+from mmsimt.data.corpus import Corpus, Files, Part, learn_vocabularies, split_files
+from mmsimt.data.pictures import TrainingPictures
+from mmsimt.data.tokenizer import Vocabularies
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.experiment.synthetic import training_files
+from mmsimt.models.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,10 @@ def make_dataset(inputs: Inputs, model: Model, corpus: Corpus, parts: dict[str, 
     dataset.temperature, dataset.pair_weights = system.training.temperature, system.training.pair_weights
     if inputs.features is not None:
         listed = inputs.pairs[0].path(inputs.data.train.images[0])
-        dataset.pairs, rows = inputs.join_images(corpus.image_names(), listed)
+        dataset.pairs, rows = inputs.join_images(corpus.image_names(), listed, inputs.features)
         log.info("%s of them have an image", f"{(rows >= 0).sum():,}")
-        if system.model.fusion not in ("none", "prior") or system.fits_prior:
-            dataset.features, dataset.image_rows = inputs.features, rows
-    elif model.card.detector and system.model.fusion != "prior":
+        if system.trains_with_pictures:
+            dataset.pictures = TrainingPictures(inputs.features, rows)
+    elif model.card.detector and not model.network.fusion.added_later:
         dataset.blank_features = model.card.detector.width
     return dataset

@@ -9,22 +9,21 @@ from typing import Any
 
 import filelock
 
-from mmsimt.config.folders import CHECKPOINT, RECORD, RUN_FORMAT, RUN_RECORD, read_versioned
-from mmsimt.config.schema import Experiment, System, validate
+from mmsimt.config.checks import modules_in
+from mmsimt.config.folders import CHECKPOINT, RECORD, RUN_FORMAT, RUN_RECORD, model_folder
+from mmsimt.config.options import validate
+from mmsimt.config.recorded import recorded_experiment
+from mmsimt.config.schema import Experiment, SystemConfig
 from mmsimt.config.trees import changes, merge, nested
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import write_text
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import write_text
 
 log = logging.getLogger(__name__)
 
 # These keys change nothing that was trained, so they may differ when a run goes on.
-_FREE = ("curves", "image_ablation", "training.checkpoint_minutes", "training.tensorboard")
+_FREE = ("curves", "image_ablation", "data.test_sets", "training.checkpoint_minutes", "training.tensorboard")
 # These only say where inputs lie. A model's record holds what they were.
 _PLACES = ("data.root", "features.file", "features.images")
-
-
-def model_folder(out: Path, name: str, repeat: int = 0) -> Path:
-    return out / "models" / (f"{name}.{repeat + 1}" if repeat else name)
 
 
 def has_started(folder: Path) -> bool:
@@ -34,18 +33,9 @@ def has_started(folder: Path) -> bool:
 def started_folders(out: Path, name: str) -> dict[int, Path]:
     """By repeat."""
     later = {path.suffix[1:]: path for path in (out / "models").glob(f"{name}.*")}
-    folders = {0: model_folder(out, name)} | {
-        int(count) - 1: path for count, path in later.items() if count.isdecimal()
-    }
+    folders = {0: model_folder(out, name)}
+    folders |= {int(count) - 1: path for count, path in later.items() if count.isdecimal()}
     return {repeat: folder for repeat, folder in folders.items() if has_started(folder)}
-
-
-def recorded_experiment(out: Path) -> Experiment | None:
-    if not (out / RUN_RECORD).exists():
-        return None
-    record = read_versioned(out / RUN_RECORD, RUN_FORMAT)
-    experiment = validate(Experiment, record.get("config"), str(out / RUN_RECORD))
-    return experiment.with_notes(record.get("given", {}), {})
 
 
 @contextmanager
@@ -95,7 +85,7 @@ def _any_started(out: Path, experiment: Experiment) -> bool:
     return any(started_folders(out, name) for name in experiment.systems)
 
 
-def _with_recorded_defaults(name: str, old: Experiment, new: Experiment) -> tuple[System, list[str]]:
+def _with_recorded_defaults(name: str, old: Experiment, new: Experiment) -> tuple[SystemConfig, list[str]]:
     """A key that neither config gives keeps its recorded value, should its default have changed since."""
     settings: dict[str, Any] = new.systems[name].model_dump(mode="json")
     given, problems = {*old.given(name), *new.given(name)}, []
@@ -104,12 +94,13 @@ def _with_recorded_defaults(name: str, old: Experiment, new: Experiment) -> tupl
     for key, before, after in changes(old.systems[name].model_dump(mode="json"), settings):
         if _among(key, free) or key == "data.test" or (key in _PLACES and before and after):
             continue
-        if _among(key, given) or any(each.startswith(f"{key}.") for each in given):
+        names_code = modules_in(nested(key, before))  # the record may be anyone's, and must not choose code to run
+        if names_code or _among(key, given) or any(each.startswith(f"{key}.") for each in given):
             problems.append(f"systems.{name}.{key} was {before!r} and is now {after!r}")
         else:
             log.info("systems.%s.%s stays %r, as when the run began", name, key, before)
             settings = merge(settings, nested(key, before))
-    return new.systems[name] if problems else validate(System, settings, f"systems.{name}"), problems
+    return new.systems[name] if problems else validate(SystemConfig, settings, f"systems.{name}"), problems
 
 
 def _among(key: str, keys: Any) -> bool:

@@ -6,14 +6,17 @@ from pathlib import Path
 import safetensors.torch
 from pydantic import BaseModel, ValidationError
 
-from mmsimt.config.folders import CARD, RECORD, find_model
-from mmsimt.config.schema import Experiment, System
+from mmsimt.config.checks import plugged_classes
+from mmsimt.config.folders import CARD, RECORD, find_model, model_folder
+from mmsimt.config.parts import OBJECTIVES
+from mmsimt.config.schema import Experiment, SystemConfig
 from mmsimt.data.rewrites import rules_file
-from mmsimt.decoding.model import WEIGHTS
-from mmsimt.experiment.folder import has_started, model_folder, started_folders
+from mmsimt.experiment.folder import has_started, started_folders
 from mmsimt.experiment.inputs import Inputs
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import checksum, write_text
+from mmsimt.models.model import WEIGHTS
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import checksum, write_text
+from mmsimt_common.source import class_digest
 
 INPUTS = "inputs.json"
 FIRST_FORMAT = "data.json"  # held only the checksums of the training and validation text
@@ -26,6 +29,7 @@ class Origins(BaseModel):
     pictures: str | None = None
     parents: dict[str, str] = {}  # the weights of other models of the run, by folder
     models: dict[str, str] = {}  # those of models outside it, by name
+    code: dict[str, str] = {}  # of its plug-ins, by import path
 
 
 def find_origins(inputs: Inputs, parents: dict[str, Path]) -> Origins:
@@ -40,6 +44,7 @@ def find_origins(inputs: Inputs, parents: dict[str, Path]) -> Origins:
         pictures=inputs.training_pictures(),
         parents={folder.name: checksum(folder / WEIGHTS) for folder in parents.values()},
         models={name: weights for name, weights in outside.items() if weights},
+        code={path: class_digest(kind) for path, kind in plugged_classes(system).items()} | inputs.detector_code(),
     )
 
 
@@ -50,6 +55,7 @@ def check_origins(folder: Path, now: Origins) -> None:
         changed = [name for name, value in then.files.items() if now.files.get(name, value) != value]
         changed += [f"the model {name}" for name, value in then.parents.items() if now.parents.get(name) != value]
         changed += [f"the model {name}" for name, value in then.models.items() if now.models.get(name, value) != value]
+        changed += [f"the code of {name}" for name, value in then.code.items() if now.code.get(name, value) != value]
         if then.pictures not in (None, now.pictures):
             changed.append("the set of training and validation pictures, or their features,")
         if changed:
@@ -85,10 +91,11 @@ def adopt_first_format(out: Path, recorded: Experiment) -> None:
             _write(folder, Origins(files=_parse(folder / FIRST_FORMAT), parents=weights))
 
 
-def _as_parent(parent: Path, child: Path, system: System, name: str) -> str:
+def _as_parent(parent: Path, child: Path, system: SystemConfig, name: str) -> str:
     if not (parent / RECORD).exists():
         return "deleted"
-    if name == system.init and system.trains_only_a_head and (child / WEIGHTS).exists():
+    frozen = system.training.objective in OBJECTIVES.built_in and system.freezes_translator
+    if name == system.init and frozen and (child / WEIGHTS).exists():
         theirs, ours = (
             safetensors.torch.load_file(each / WEIGHTS)["target_embedding.weight"] for each in (parent, child)
         )

@@ -1,49 +1,76 @@
 """`mmsimt run` and `mmsimt train`."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
+from mmsimt.config.recorded import recorded_experiment
 from mmsimt.config.schema import Experiment
-from mmsimt.evaluation.publishing import check_folder
+from mmsimt.evaluation.metrics import parse_metrics
+from mmsimt.evaluation.report.publishing import check_folder
 from mmsimt.evaluation.results import Point
-from mmsimt.experiment.folder import go_on, lock, record_experiment, recorded_experiment, started_folders
-from mmsimt.experiment.inputs import looks_tokenized
+from mmsimt.experiment.folder import go_on, lock, record_experiment, started_folders
+from mmsimt.experiment.inputs import check_files, looks_tokenized
+from mmsimt.experiment.plan import describe_plan
 from mmsimt.experiment.provenance import adopt_first_format
 from mmsimt.experiment.scoring import score_system
 from mmsimt.experiment.systems import Systems
 from mmsimt.policies import expand, parse_policy
-from mmsimt_features.devices import choose_device
-from mmsimt_features.errors import UserError
-from mmsimt_features.team import Team, torchrun_team
+from mmsimt_common.devices import choose_device
+from mmsimt_common.errors import UserError
+from mmsimt_common.processes import Team, torchrun_team
+from mmsimt_common.progress import activity
+
+log = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    points: set[Point]  # those that the config lists
+    table: str  # the report's main tables; empty in all processes but the first
 
 
 def train(experiment: Experiment, out: Path, name: str, device: str | None = None) -> Path:
     """Trains one system, and returns its model's folder."""
-    with _open(experiment, out, device) as (experiment, team, chosen):
+    with _open(experiment, out, device, [name], 1) as (experiment, team, chosen):
         return Systems(experiment, out, team, chosen).train(name)
 
 
-def run(experiment: Experiment, out: Path, device: str | None = None) -> str:
-    """Trains and scores every system, skipping what is finished, and returns the report's main table."""
-    from mmsimt.evaluation.report import write_report  # matplotlib is slow to import
+def run(experiment: Experiment, out: Path, device: str | None = None) -> Outcome:
+    """Trains and scores every system, skipping what is finished, and writes the report."""
+    from mmsimt.evaluation.report.writing import write_report  # matplotlib is slow to import
 
     check_curves(experiment)
     check_folder(out / "report")
-    with _open(experiment, out, device) as (experiment, team, chosen):
+    with _open(experiment, out, device, experiment.systems, experiment.repeats) as (experiment, team, chosen):
         points: set[Point] = set()
         for repeat in range(experiment.repeats):
             systems = Systems(experiment, out, team, chosen, repeat)
             for name in experiment.systems:
                 points.update(score_system(systems, name))
         team.wait()
-        return write_report([out], out / "report", only=points, **dict(experiment.report)) if team.leads else ""
+        if not team.leads:
+            return Outcome(points, "")
+        with activity("Writing the report"):
+            return Outcome(points, write_report([out], out / "report", only=points, **dict(experiment.report)))
+
+
+def dry_run(experiment: Experiment, out: Path, name: str | None = None) -> str:
+    """The plan for the whole run or for one system, after the checks that need no data to be fetched or read."""
+    check_curves(experiment)
+    for system in experiment.systems.values():
+        if system.data.root or not system.data.corpus:
+            check_files(system)
+    experiment = go_on(out, _with_form_of_text(experiment, out, recorded_experiment(out)))
+    return describe_plan(experiment, out, [name] if name else experiment.systems, 1 if name else experiment.repeats)
 
 
 def check_curves(experiment: Experiment) -> None:
     """Finds before training what would stop the report after it."""
+    parse_metrics(experiment.metrics)
     labels: list[str] = []
     for name, system in experiment.systems.items():
         for label, specs in ({name: ()} if system.curves is None else system.curves).items():
@@ -60,8 +87,10 @@ def check_curves(experiment: Experiment) -> None:
 
 
 @contextmanager
-def _open(experiment: Experiment, out: Path, device: str | None) -> Iterator[tuple[Experiment, Team, torch.device]]:
-    """Takes the folder, and gives the experiment as it goes on there."""
+def _open(
+    experiment: Experiment, out: Path, device: str | None, names: Iterable[str], repeats: int
+) -> Iterator[tuple[Experiment, Team, torch.device]]:
+    """Takes the folder, shows the plan, and gives the experiment as it goes on there."""
     chosen = choose_device(device)
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
@@ -69,12 +98,15 @@ def _open(experiment: Experiment, out: Path, device: str | None) -> Iterator[tup
         recorded = recorded_experiment(out)
         experiment = go_on(out, _with_form_of_text(experiment, out, recorded))
         team.wait()
+        plan = describe_plan(experiment, out, names, repeats)
         if team.leads:
+            log.info("%s", plan)
             if recorded:
                 adopt_first_format(out, recorded)
             record_experiment(out, experiment)
         team.wait()
-        yield experiment, team, chosen
+        with activity(f"Working in {out}", announce=False) if team.leads else nullcontext():
+            yield experiment, team, chosen
 
 
 def _with_form_of_text(experiment: Experiment, out: Path, recorded: Experiment | None) -> Experiment:

@@ -10,16 +10,16 @@ from mmsimt.config.schema import DataConfig
 from mmsimt.data.corpus import Files, read_rows, split_files
 from mmsimt.data.rewrites import rules_file, write_rewrites
 from mmsimt.data.words import source_words
-from mmsimt.decoding.model import Model
 from mmsimt.decoding.sentence import Translation
 from mmsimt.decoding.translator import Translator
-from mmsimt.evaluation.quality import shared_ngrams
+from mmsimt.evaluation.metrics.quality import shared_ngrams
 from mmsimt.evaluation.testset import StoredImages
 from mmsimt.experiment.inputs import Inputs
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import checksum, digest, replacing
-from mmsimt_features.lines import read_lines
-from mmsimt_features.progress import progress_bar
+from mmsimt.models.model import Model
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import checksum, digest, replacing
+from mmsimt_common.lines import read_lines
+from mmsimt_common.progress import progress_bar
 
 CHUNK = 2000  # lines
 BEAMS = {"added": 4, "closest": 8}
@@ -113,7 +113,7 @@ def closest(translation: Translation, reference: str, characters: bool = False) 
 
 def _translator(path: Path, pair: str, inputs: Inputs) -> Translator:
     try:
-        model = Model.load(path).for_pair(pair)
+        model = Model.load(path, inputs.plugins).for_pair(pair)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     if model.card.tokenized != inputs.data.tokenized:

@@ -7,28 +7,30 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 
-from mmsimt.config.folders import CARD, CHECKPOINT, RECORD
-from mmsimt.config.schema import Experiment, System
-from mmsimt.decoding.model import Model
+from mmsimt.config.checks import plugged_classes
+from mmsimt.config.folders import CARD, CHECKPOINT, RECORD, model_folder
+from mmsimt.config.parts import POLICIES
+from mmsimt.config.schema import Experiment, SystemConfig
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.results import load_points
-from mmsimt.experiment.creation import check_start, create_model
 from mmsimt.experiment.datasets import make_dataset, prepare_text
-from mmsimt.experiment.folder import has_started, model_folder
+from mmsimt.experiment.folder import has_started
 from mmsimt.experiment.inputs import Inputs
-from mmsimt.experiment.pictures import prepare_prior
+from mmsimt.experiment.pictures import prepare_added_fusion
 from mmsimt.experiment.provenance import Origins, check_origins, find_origins, is_outdated
-from mmsimt.models.fusions import WordPrior
+from mmsimt.experiment.warm_start import check_start, create_model
+from mmsimt.models.model import Model
 from mmsimt.policies import expand
 from mmsimt.training.loop import Trainer
-from mmsimt.training.objectives import make_objective
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import write_text
-from mmsimt_features.team import Team
+from mmsimt_common.files import replacing, write_text
+from mmsimt_common.processes import Team
 
 log = logging.getLogger(__name__)
+
+OBJECTIVE_WEIGHTS = "objective.safetensors"  # for the user to look at; the model does without them
 
 
 class Systems:
@@ -43,18 +45,17 @@ class Systems:
 
     def inputs(self, name: str) -> Inputs:
         if name not in self._inputs:
-            self._inputs[name] = Inputs(self.experiment.systems[name], self.out, self.team, str(self.device))
+            system, plugins = self.experiment.systems[name], self.experiment.plugins
+            self._inputs[name] = Inputs(system, self.out, self.team, str(self.device), plugins)
         return self._inputs[name]
 
-    def train(self, name: str, waiting: tuple[str, ...] = ()) -> Path:
+    def train(self, name: str) -> Path:
         """The model's folder. Finished training is skipped, and unfinished training resumed."""
-        if name in waiting:
-            raise UserError(f"systems.{name} depends on itself: {' -> '.join([*waiting, name])}")
         if name not in self._finished:
             inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
             inputs.check_form(strictly="data.tokenized" in self.experiment.given(name) and not has_started(folder))
             own = [parent for parent in inputs.system.parents if parent in self.experiment.systems]
-            parents = {parent: self.train(parent, (*waiting, name)) for parent in own}
+            parents = {parent: self.train(parent) for parent in own}
             origins = find_origins(inputs, parents)
             with self.team.leader_first():
                 if self.team.leads:
@@ -68,57 +69,70 @@ class Systems:
         """The system's data, model and objective, ready for the first update."""
         inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
         system = inputs.system
-        start = Model.load(parents[system.init]) if system.init else None
+        start = Model.load(parents[system.init], inputs.plugins) if system.init else None
         if start:
             check_start(inputs, start)
         with self.team.leader_first():
             vocabularies, corpus, parts = prepare_text(inputs, start, parents, folder)
         torch.manual_seed(self.seed)
         model = create_model(inputs, corpus, parts, vocabularies, start)
-        objective = make_objective(model, system.training).to(self.device)
+        objective = system.training.objective_class(model, system.training).to(self.device)
         _set_policies(model, system, objective.default_policy)
         dataset = make_dataset(inputs, model, corpus, parts)
-        if system.fits_prior and isinstance(prior := model.network.fusion, WordPrior):
-            prepare_prior(inputs, prior, dataset, self.seed, fit=not (folder / CHECKPOINT).exists())
-            prior.train_gate()
+        if system.fits_fusion:
+            model.network.fusion.unfreeze()
+        if model.network.fusion.added_later and dataset.pictures:
+            prepare_added_fusion(inputs, model.network, dataset, self.seed, resumed=(folder / CHECKPOINT).exists())
         elif system.training.pairs:
             dataset.pairs = np.random.default_rng(self.seed).permutation(dataset.pairs)[: system.training.pairs]
-        return Trainer(model, objective, dataset, self.team, self.seed)
+        return Trainer(model, objective, dataset, self.team, self.seed, plugged=bool(plugged_classes(system)))
 
     def _fit(self, name: str, parents: dict[str, Path], origins: Origins) -> None:
         inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
         log.info("Training %s", folder.name)
-        validation = inputs.test_sets(inputs.data.valid)
-        if inputs.data.test:
-            inputs.test_sets(inputs.data.test)  # its faults, too, are better found before training
+        # The test sets' faults, too, are better found before training.
+        test_sets = {split: inputs.test_sets(split) for split in inputs.data.splits if split != "train"}
         if has_started(folder) and (folder / CARD).exists() and inputs.features:  # format 1 has no other record of it
-            Model.load(folder).check_detector(inputs.features.detector, inputs.features.path)
+            Model.load(folder, inputs.plugins).check_detector(inputs.features.detector, inputs.features.path)
         trainer = self.trainer(name, parents)
-        trainer.fit(validation, folder)
+        learning = sum(parameter.numel() for parameter in trainer.parameters)
+        log.info("%s parameters, of which %s learn", f"{_count(trainer.objective):,}", f"{learning:,}")
+        trainer.fit(test_sets["valid"], folder)
         if self.team.leads:
             self._finish(inputs.system, folder, origins, trainer)
-            _delete_outdated_results(self.out)
+            _delete_outdated_results(self.out, inputs.plugins)
         self.team.wait()
 
-    def _finish(self, system: System, folder: Path, origins: Origins, trainer: Trainer) -> None:
+    def _finish(self, system: SystemConfig, folder: Path, origins: Origins, trainer: Trainer) -> None:
         record = {
             "seed": self.seed,
             "config": system.model_dump(mode="json"),
             "data": origins.files,
+            "plugins": origins.code,
             "dropped": trainer.dataset.corpus.summary["dropped"],
             "pairs": len(trainer.dataset.pairs),
-            "parameters": sum(parameter.numel() for parameter in trainer.model.network.parameters()),
-            "seconds": round(trainer.progress.seconds),
+            "parameters": _count(trainer.model.network),
+            "seconds": round(trainer.progress.seconds, 1),
             "device": f"{self.team.size} x {self.device.type}, {'bfloat16' if trainer.half else 'float32'}",
             "versions": {"python": platform.python_version()}
             | {name: metadata.version(name) for name in ("mmsimt", "torch", "sentencepiece", "sacrebleu")},
         }
+        if own := {name: each for name, each in trainer.objective.own_state().items() if torch.is_tensor(each)}:
+            with replacing(folder / OBJECTIVE_WEIGHTS) as partial:
+                safetensors.torch.save_file(
+                    {name: each.to("cpu", copy=True).contiguous() for name, each in own.items()}, partial
+                )
         write_text(folder / RECORD, json.dumps(record, indent=2) + "\n")
         (folder / CHECKPOINT).unlink()
 
 
-def _set_policies(model: Model, system: System, default: str | None) -> None:
+def _count(module: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def _set_policies(model: Model, system: SystemConfig, of_objective: str | type | None) -> None:
     """Also refuses a policy that the model cannot follow, before training and not after."""
+    default = POLICIES.name_of(of_objective or "")
     pairs = [
         each.model_copy(update={"policy": system.policy_of(each.pair) or default or each.policy})
         for each in model.card.pairs
@@ -130,10 +144,10 @@ def _set_policies(model: Model, system: System, default: str | None) -> None:
             Translator(model.for_pair(direction.pair)).policy(spec)
 
 
-def _delete_outdated_results(out: Path) -> None:
+def _delete_outdated_results(out: Path, plugins: frozenset[str]) -> None:
     """Scores of models whose parent was trained again would be compared with the new parent's."""
     folders = [card.parent for card in (out / "models").glob(f"*/{CARD}")]
-    if outdated := {Model.load(folder).digest() for folder in folders if is_outdated(folder)}:
+    if outdated := {Model.load(folder, plugins).digest() for folder in folders if is_outdated(folder)}:
         for result in load_points(out):
             if result.origin.model in outdated:
                 result.delete()

@@ -4,22 +4,18 @@ import torch
 from torch import Tensor
 
 from mmsimt.config.card import Card
-from mmsimt.data.corpus import Vocabularies
-from mmsimt.models.gru import ConditionalGru
-from mmsimt.models.heads import add_head
-from mmsimt.models.network import Network
-from mmsimt.models.transformer import Transformer
-
-ARCHITECTURES = {"transformer": Transformer, "gru": ConditionalGru}
+from mmsimt.data.tokenizer import Vocabularies
+from mmsimt.models.network import Network, Sizes
 
 
 def build_network(card: Card, vocabularies: Vocabularies) -> Network:
-    sizes = len(vocabularies.source), len(vocabularies.target)
-    joint = vocabularies.source.proto == vocabularies.target.proto
-    kind = ARCHITECTURES[card.model.architecture]
-    network = kind(card.model, sizes, joint, card.detector.width if card.detector else 0)
+    source, target = vocabularies
+    features = card.detector.width if card.detector else 0
+    network = card.model.network_class(
+        card.model, Sizes(len(source), len(target), source.stored == target.stored, features)
+    )
     for head in card.heads:
-        add_head(network, head)
+        network.add_head(head, card.head_options.get(head))
     return network
 
 

@@ -28,15 +28,15 @@ class Cache:
             self._tensors[name] = values.new_zeros(self._rows, self._positions, values.shape[-1])
         self._tensors[name][rows[:, None], positions] = values
 
+    def write_all(self, rows: Tensor, positions: Tensor, named: dict[str, Tensor]) -> None:
+        for name, values in named.items():
+            self.write(name, rows, positions, values)
+
     def read(self, name: str, rows: Tensor, length: int) -> Tensor:
         return self._tensors[name][:, :length].index_select(0, rows)
 
-    def read_all(self, rows: Tensor, length: int | None = None) -> dict[str, Tensor]:
-        return {name: self.read(name, rows, length or self._positions) for name in self._tensors}
-
-    def clear(self, rows: Tensor) -> None:
-        for tensor in self._tensors.values():
-            tensor[rows] = 0
+    def read_all(self, rows: Tensor, length: int) -> dict[str, Tensor]:
+        return {name: self.read(name, rows, length) for name in self._tensors}
 
     def at(self, name: str, rows: Tensor, positions: Tensor) -> Tensor:
         return self._tensors[name][rows, positions]
@@ -47,6 +47,46 @@ class Cache:
 
     def __contains__(self, name: str) -> bool:
         return name in self._tensors
+
+
+class PictureCache:
+    """What a fusion has made of each row's picture: named [rows, items, width] tensors, padded with zeros."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[str, Tensor] = {}
+
+    def replace(self, rows: Tensor, count: int, named: dict[str, Tensor]) -> None:
+        """`count` rows are in use. What `named` lacks becomes zero in these."""
+        for name, values in named.items():
+            self._tensors.setdefault(name, values.new_zeros(0, 0, values.shape[2]))
+        for name, held in self._tensors.items():
+            items = named[name].shape[1] if name in named else 0
+            more_rows = max(count - len(held), len(held)) if count > len(held) else 0
+            if more_rows or items > held.shape[1]:
+                held = self._tensors[name] = F.pad(held, (0, 0, 0, max(0, items - held.shape[1]), 0, more_rows))
+            held[rows] = 0
+            if items:
+                held[rows, :items] = named[name]
+
+    def read(self, rows: Tensor) -> dict[str, Tensor]:
+        return {name: held.index_select(0, rows) for name, held in self._tensors.items()}
+
+
+class Places:
+    """Hands out rows of a cache, and takes them back for reuse."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._free: list[int] = []
+
+    def take(self) -> int:
+        if self._free:
+            return self._free.pop()
+        self.count += 1
+        return self.count - 1
+
+    def give_back(self, place: int) -> None:
+        self._free.append(place)
 
 
 @dataclass

@@ -1,13 +1,15 @@
 """The GRU models of Caglayan et al. (2020): text only, DEC-OD and DEC-OC (`attention`), and ENC-OD (`encoder`)."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
 from mmsimt.config.schema import ModelConfig
 from mmsimt.models.cache import Window
-from mmsimt.models.fusions import make_fusion
+from mmsimt.models.fusions.regions import DecoderAttention
 from mmsimt.models.layers import Dropout, Memory, MlpAttention, prefix_mask
-from mmsimt.models.network import Network
+from mmsimt.models.network import Network, Sizes
 
 
 class GruCell(nn.Module):
@@ -29,8 +31,10 @@ class GruCell(nn.Module):
 class ConditionalGru(Network):
     """S(i,j) is [second decoder GRU; context; previous piece]. It feeds the next step, so it depends on the path."""
 
-    def __init__(self, config: ModelConfig, pieces: tuple[int, int], joint: bool, feature_width: int) -> None:
-        super().__init__(config, config.embedding, pieces, joint)
+    own_fusions: ClassVar = {"attention": DecoderAttention, "concat": None, "prior": None, "adapter": None}
+
+    def __init__(self, config: ModelConfig, sizes: Sizes) -> None:
+        super().__init__(config, sizes, config.embedding)
         width, embedding = config.width, config.embedding
         self.dropout = Dropout(config.dropout)
         self.encoder = nn.ModuleList(
@@ -42,7 +46,7 @@ class ConditionalGru(Network):
         self.second = GruCell(width, width)
         self.state_width = 2 * width + embedding
         self.output = nn.Linear(self.state_width, embedding)
-        self.fusion = make_fusion(config, feature_width, pieces[1])
+        self.fusion = self.make_fusion(sizes)
 
     def encode(self, source: Tensor, image: Memory, window: Window | None = None) -> Memory:
         states = self.dropout(self.embed_source(source))
@@ -68,6 +72,10 @@ class ConditionalGru(Network):
             steps.append((hidden, context))
         outputs = [torch.cat(part, dim=1) for part in zip(*steps, strict=True)]
         return torch.cat([*outputs, embedded.to(hidden.dtype)], dim=-1)
+
+    def attention(self, memory: Memory, image: Memory, query: Tensor, visible: Tensor) -> Tensor:
+        mask = prefix_mask(visible, memory["keys"].shape[1])
+        return self.text_attention.shares(query[..., : self.config.width], memory, mask)
 
     def readout(self, states: Tensor) -> Tensor:
         return self.dropout(self.output(states).tanh())

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmsimt.models.cache import Window
+from mmsimt_common.torch_private import onednn_linear
 
 Memory = dict[str, Tensor]  # each [batch, source pieces or regions, width]
 
@@ -22,10 +23,10 @@ def _mask_pool(width: int, rate: float) -> Tensor:
 
 
 def project(values: Tensor, weight: Tensor) -> Tensor:
-    """`F.linear` without a bias. In decoding on a CPU it calls oneDNN, which on AMD's is twice as fast as MKL."""
+    """`F.linear` without a bias. Large products in decoding on a CPU go to oneDNN."""
     large = values.numel() * weight.shape[0] >= ONEDNN_FROM
-    if large and torch.is_inference_mode_enabled() and values.is_cpu and torch.backends.mkldnn.is_available():
-        return torch.ops.mkldnn._linear_pointwise(values, weight, None, "none", [], "")
+    if large and torch.is_inference_mode_enabled() and values.is_cpu:
+        return onednn_linear(values, weight)
     return F.linear(values, weight)
 
 
@@ -110,8 +111,11 @@ class MlpAttention(nn.Module):
 
     def forward(self, query: Tensor, memory: Memory, mask: Tensor) -> Tensor:
         """`query` is [batch, 1, width] and `mask` [batch, 1, keys]."""
+        return self.shares(query, memory, mask) @ memory["values"]
+
+    def shares(self, query: Tensor, memory: Memory, mask: Tensor) -> Tensor:
         scores = self.score((memory["keys"] + self.query(query)).tanh_()).mT
-        return scores.masked_fill(~mask, -torch.inf).softmax(-1) @ memory["values"]
+        return scores.masked_fill(~mask, -torch.inf).softmax(-1)
 
 
 class Layer(nn.Module):
@@ -143,3 +147,9 @@ class Layer(nn.Module):
             keys_values = window.extend(name, own) if window else own
         states = states + self.dropout(self.output(attend(self.query(normed), keys_values, self.heads, mask)))
         return states + self.dropout(self.contract(F.relu(self.expand(self.feed_forward_norm(states)))))
+
+    def shares(self, states: Tensor, mask: Tensor, keys_values: Tensor) -> Tensor:
+        """[batch, queries, keys]: its attention, as the mean of the heads."""
+        query = self.query(self.attention_norm(states)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        keys = keys_values.unflatten(-1, (2, self.heads, -1))[:, :, 0].permute(0, 2, 3, 1)
+        return (query @ keys * query.shape[-1] ** -0.5).masked_fill(~mask[:, None], -torch.inf).softmax(-1).mean(1)

@@ -22,7 +22,8 @@ class Gsimt(Policy):
 
     def write(self, step: Step) -> Tensor:
         prediction = step.prediction
-        if (logits := prediction.writing) is None:
+        logits = prediction.extras.get("writing")  # where a picture has had its say in it
+        if logits is None:
             logits = step.network.heads["action"](prediction.states, prediction.best, step.read - step.written)
         reading = torch.sigmoid(-logits)
         if self.zeta is not None:

@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from mmsimt.backends import Prediction
 from mmsimt.config.schema import Size
-from mmsimt.policies.base import Policy, Prediction, Step
+from mmsimt.policies.base import Policy, Step
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 

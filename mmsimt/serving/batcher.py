@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from mmsimt.decoding.engine import Engine
-from mmsimt.decoding.stream import Stream
+from mmsimt.decoding.stream import Stream, TimedWord
 from mmsimt.policies.rules import WaitK
 
 STEPS_PER_TURN = 2  # between turns, answers go out and new words join, so a long sentence holds up no other
@@ -13,8 +13,8 @@ USUAL_WORDS = 56  # that the caches have room for from the start
 
 @dataclass
 class _Waiting:
-    answer: asyncio.Future[list[str]]
-    words: list[str] = field(default_factory=list)
+    answer: asyncio.Future[list[TimedWord]]
+    words: list[TimedWord] = field(default_factory=list)
 
 
 class Batcher:
@@ -35,7 +35,7 @@ class Batcher:
         for stream in streams:
             stream.close()
 
-    async def translate(self, stream: Stream) -> list[str]:
+    async def translate(self, stream: Stream) -> list[TimedWord]:
         """The words that can be made of what the stream has been fed."""
         if not stream.busy:
             await asyncio.sleep(0)  # or a client whose words need no step would keep the loop to itself

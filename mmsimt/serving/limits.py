@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from mmsimt.decoding.streams import Source
+from mmsimt.backends import Source
 from mmsimt.decoding.translator import Translator
-from mmsimt.policies import Policy, parse_policy
+from mmsimt.policies import Policy
 from mmsimt.policies.rules import Consecutive
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Limits:
     policy_setting: int = 1000
 
     def policy(self, translator: Translator, spec: str | None, beam: int) -> Policy:
-        policy = translator.policy(parse_policy(spec, trusted=False) if spec else None)
+        policy = translator.policy(translator.allowed_policy(spec, "The request") if spec else None)
         if isinstance(policy, Consecutive) and policy.beam > beam:
             raise UserError(f"The beam is past the limit of {beam}")
         for key, value in policy:

@@ -23,7 +23,7 @@ from mmsimt.serving.guard import Guard
 from mmsimt.serving.limits import Limits
 from mmsimt.serving.messages import Detection, Health, Push, Results, Sentences, StreamOptions
 from mmsimt.serving.service import Service
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -12,14 +12,13 @@ from typing import TypeVar
 import numpy as np
 from fastapi import HTTPException
 
-from mmsimt.decoding.engine import Engine
-from mmsimt.decoding.stream import SEGMENT_HINT, Stream
+from mmsimt.decoding.stream import SEGMENT_HINT, Stream, TimedWord
 from mmsimt.decoding.translator import Translator
 from mmsimt.serving.batcher import Batcher
 from mmsimt.serving.limits import Limits
 from mmsimt.serving.messages import Detection, Health, Push, Region, Result, Results, Sentences, StreamOptions
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean
 
 WORDS_PER_TURN = 16  # tokenising and segmenting block the event loop, so a long message is fed in parts
 
@@ -30,7 +29,7 @@ class Service:
     def __init__(self, translator: Translator, limits: Limits) -> None:
         self.translator, self.limits = translator, limits
         self.streams: set[Stream] = set()
-        self._batcher = Batcher(Engine(translator.model))
+        self._batcher = Batcher(translator.engine())
         self._worker = ThreadPoolExecutor(1)  # for POSTs, which must not hold up the streams
         self._jobs = 0
         self._images: OrderedDict[str, np.ndarray] = OrderedDict()  # features, by last use
@@ -44,7 +43,7 @@ class Service:
             source=model.direction.source,
             target=model.direction.target,
             policy=model.direction.policy,
-            heads=list(model.network.heads),
+            heads=list(model.network.heads.names),
             takes_image=model.card.detector is not None,
             limits=dataclasses.asdict(self.limits),
         )
@@ -61,17 +60,14 @@ class Service:
 
     async def push(self, stream: Stream, push: Push) -> dict[str, object]:
         source = clean(push.text).split()
-        words: list[str] = []
-        delays: list[int] = []
+        words: list[TimedWord] = []
         for start in range(0, max(len(source), 1), WORDS_PER_TURN):
             end = start + WORDS_PER_TURN
             stream.feed(" ".join(source[start:end]), push.final and end >= len(source))
             for hypothesis in stream.hypotheses():
                 self.limits.check_sentence(hypothesis.source, SEGMENT_HINT)
-            released = await self._batcher.translate(stream)
-            words += released
-            delays += stream.delays[len(stream.delays) - len(released) :]
-        return {"words": words, "delays": delays, "read": stream.read, "final": push.final}
+            words += await self._batcher.translate(stream)
+        return {"words": words, "delays": [word.delay for word in words], "read": stream.read, "final": push.final}
 
     async def translate(self, request: Sentences) -> Results:
         translator, limits = self.translator, self.limits

@@ -7,13 +7,13 @@ from simuleval.agents import TextToTextAgent
 from simuleval.agents.actions import Action, ReadAction, WriteAction
 
 from mmsimt.decoding.translator import Translator
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 
 class Agent(TextToTextAgent):
     def __init__(self, args: Namespace) -> None:
         try:
-            translator = Translator.load(args.model, args.device, args.pair)
+            translator = Translator.load(args.model, args.device, args.pair, args.plugin)
             self.stream = translator.stream(args.policy, args.image, args.tokenized, args.segment)
         except UserError as error:
             raise SystemExit(f"Error: {error}") from None
@@ -23,6 +23,7 @@ class Agent(TextToTextAgent):
     def add_args(parser: ArgumentParser) -> None:
         parser.add_argument("--model", required=True, help="A run folder, a model folder or a shipped name.")
         parser.add_argument("--pair", help="As in en-fr, for a model with several pairs.")
+        parser.add_argument("--plugin", action="append", default=[], help="A module that the model may use.")
         parser.add_argument("--policy", help="As in wait-k:k=3. By default, the model's own.")
         parser.add_argument("--image", type=Path, help="One picture for all the sentences.")
         parser.add_argument("--tokenized", action="store_true", help="Text is lower-cased and Moses-tokenised.")

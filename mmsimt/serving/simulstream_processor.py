@@ -8,14 +8,14 @@ from simulstream.server.speech_processors import SpeechProcessor, speech_process
 from simulstream.server.speech_processors.incremental_output import IncrementalOutput
 
 from mmsimt.decoding.translator import Translator
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 KEPT_TOKENS = 256  # of the transcript; a recogniser cannot revise further back
 
 
 class Processor(SpeechProcessor):
     """Config keys: `recognizer` (a speech processor's config), `model`, and optionally `pair`, `policy`, `image`,
-    `device` and `hold`: how many of the transcript's last words wait, since the recogniser may still revise them.
+    `device`, `plugins` and `hold`: how many of the transcript's last words wait, as the recogniser may revise them.
     """
 
     translator: ClassVar[Translator]
@@ -23,9 +23,8 @@ class Processor(SpeechProcessor):
     @classmethod
     def load_model(cls, config: SimpleNamespace) -> None:
         if not hasattr(cls, "translator"):  # simulstream calls this for each processor of its pool
-            cls.translator = Translator.load(
-                config.model, getattr(config, "device", None), getattr(config, "pair", None)
-            )
+            given = {key: getattr(config, key) for key in ("device", "pair", "plugins") if hasattr(config, key)}
+            cls.translator = Translator.load(config.model, **given)
         speech_processor_class_load(config.recognizer["type"]).load_model(SimpleNamespace(**config.recognizer))
 
     def __init__(self, config: SimpleNamespace) -> None:
@@ -66,7 +65,7 @@ class Processor(SpeechProcessor):
         self.tokens[max(0, len(self.tokens) - len(heard.deleted_tokens)) :] = heard.new_tokens
         transcript = self._words(self.tokens)
         settled = max(self.pushed, len(transcript) - (0 if final else getattr(self.config, "hold", 1)))
-        words = self.stream.push(" ".join(transcript[self.pushed : settled]), final)
+        words = [*map(str, self.stream.push(" ".join(transcript[self.pushed : settled]), final))]
         self.pushed = settled
         if len(self.tokens) > 2 * KEPT_TOKENS:
             self.tokens = self.tokens[-KEPT_TOKENS:]

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,18 +18,19 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mmsimt.config.folders import CHECKPOINT
 from mmsimt.data.batching import Batch, Dataset
-from mmsimt.decoding.model import Model
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.scores import bleu_and_lag
 from mmsimt.evaluation.testset import TestSet
+from mmsimt.models.model import Model
+from mmsimt.training.checkpoints import Progress, load_checkpoint, save_checkpoint
+from mmsimt.training.history import MetricsLog, plot_history
+from mmsimt.training.objectives.base import Objective
 from mmsimt.training.optimizer import PLATEAU, learning_rate, make_optimizers
-from mmsimt.training.paths import Objective
-from mmsimt.training.progress import MetricsLog, Progress, load_checkpoint, plot_history, save_checkpoint
 from mmsimt.training.signals import deferred_signals
-from mmsimt_features.devices import fast_half
-from mmsimt_features.errors import UserError
-from mmsimt_features.progress import progress_bar
-from mmsimt_features.team import Team
+from mmsimt_common.devices import fast_half
+from mmsimt_common.errors import UserError
+from mmsimt_common.processes import Team
+from mmsimt_common.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -44,23 +44,29 @@ class Trainer:
     same batches per update, repeats it.
     """
 
-    def __init__(self, model: Model, objective: Objective, dataset: Dataset, team: Team, seed: int) -> None:
+    def __init__(
+        self, model: Model, objective: Objective, dataset: Dataset, team: Team, seed: int, plugged: bool = False
+    ) -> None:
+        """With `plugged`, the model or the objective is a plug-in, in which a batch may leave a parameter unused."""
         self.model, self.objective, self.dataset, self.team, self.seed = model, objective, dataset, team, seed
         self.config = config = objective.config
         self.device = model.network.device
         self.optimizers = make_optimizers(objective, config)
         self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
         self.half = fast_half(self.device) if config.precision == "auto" else config.precision == "bfloat16"
-        self.shared = DistributedDataParallel(objective, broadcast_buffers=False) if team.size > 1 else None
+        if not self.parameters:
+            raise UserError(f"The objective {config.objective} has no parameter to train")
+        self.shared = None
+        if team.size > 1:
+            self.shared = DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=plugged)
         self.progress = Progress()
         self.metrics: MetricsLog | None = None
         self._skipped = 0
 
     def fit(self, validation: dict[str, TestSet], folder: Path) -> None:
         """Trains, or resumes, and leaves the best model in `folder`."""
-        parts = [self.model.network, *self.optimizers]
         if (folder / CHECKPOINT).exists():
-            self.progress = load_checkpoint(folder / CHECKPOINT, parts)
+            self.progress = load_checkpoint(folder / CHECKPOINT, self.objective, self.optimizers)
             log.info("Resuming at update %d", self.progress.step)
         progress, config = self.progress, self.config
         if self.team.leads:
@@ -72,13 +78,16 @@ class Trainer:
                 plan = self.plan(progress.epoch)
                 for _ in self.run_epoch(plan):
                     done = progress.epoch * len(plan) + progress.batches
-                    bar.update(task, completed=done, total=config.epochs * len(plan))
+                    status = (
+                        f"{folder.name}, epoch {progress.epoch + 1} of {config.epochs}, loss {progress.recent_loss:.3f}"
+                    )
+                    bar.update(task, description=status, completed=done, total=config.epochs * len(plan))
                     late = time.monotonic() - self._saved >= 60 * config.checkpoint_minutes
-                    self._checkpoint(folder, parts, signals, late)
+                    self._checkpoint(folder, signals, late)
                 progress.epoch, progress.batches = progress.epoch + 1, 0
                 if progress.epoch % config.validate_every == 0 or progress.epoch == config.epochs:
                     self._validate(validation, folder)
-                    self._checkpoint(folder, parts, signals, due=True)
+                    self._checkpoint(folder, signals, due=True)
         if self.team.leads:
             plot_history(progress.history, folder / "training.png")
 
@@ -113,11 +122,13 @@ class Trainer:
         """`pieces` counts the target pieces of all processes. An idle process has a batch only to keep in step."""
         losses = []
         for batch in batches:
-            epoch = 0 if self.objective.fixed_batches else self.progress.epoch
-            torch.manual_seed(hash((self.seed, epoch, batch.pairs[0])))
+            torch.manual_seed(hash((*self._epoch_seed, batch.pairs[0])))
             with self.shared.no_sync() if self.shared and batch is not batches[-1] else nullcontext():
                 with torch.autocast(self.device.type, torch.bfloat16, self.half):
-                    loss = (self.shared or self.objective)(batch) * (not idle)
+                    loss = (self.objective if self.shared is None else self.shared)(batch)
+                if not isinstance(loss, torch.Tensor) or loss.ndim or not loss.requires_grad:
+                    raise UserError(f"The objective {self.config.objective} must give one number that has a gradient")
+                loss = 0 * loss if idle else loss
                 (loss * (self.team.size / pieces)).backward()  # DDP takes the mean of the processes' gradients
             losses.append(loss.detach())
         norm = torch.nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
@@ -135,10 +146,16 @@ class Trainer:
             self._report_skipped(batches)
         self.objective.zero_grad()
 
+    @property
+    def _epoch_seed(self) -> tuple[int, int]:
+        return self.seed, 0 if self.objective.fixed_batches else self.progress.epoch
+
     def _prefetch(self, updates: list[list[np.ndarray]]) -> Iterator[list[Batch]]:
+        seed = self._epoch_seed
+
         def load(everyones: list[np.ndarray]) -> list[Batch]:
             own = everyones[self.team.rank :: self.team.size] or everyones[:1]
-            return [self.dataset.batch(pairs).to(self.device) for pairs in own]
+            return [self.dataset.batch(pairs, seed).to(self.device) for pairs in own]
 
         with ThreadPoolExecutor(1) as loader:
             loading = deque(loader.submit(load, update) for update in updates[:PREFETCH])
@@ -162,8 +179,12 @@ class Trainer:
         details = "".join(f"; {pair} {own[0]:.2f} at {own[1]:.2f}" for pair, own in each.items())
         log.info("%s, epoch %d: validation BLEU %.2f at lag %.2f%s", folder.name, progress.epoch, bleu, lag, details)
         merit = (-max(0.0, lag - (config.max_lag or math.inf)), bleu)
-        progress.stale = 0 if progress.best is None or merit > progress.best else progress.stale + 1
-        progress.halvings += progress.stale > 0 and progress.stale % PLATEAU == 0
+        if progress.best is None or merit > progress.best:
+            progress.stale = 0
+        else:
+            progress.stale += 1
+            if progress.stale % PLATEAU == 0:
+                progress.halvings += 1
         if progress.stale == 0 or merit == progress.best or config.keep == "last":  # of equals, the later
             progress.best = max(merit, progress.best or merit)
             if team.leads:
@@ -176,12 +197,12 @@ class Trainer:
         bleu, lag = bleu_and_lag(self.team.gather(own))
         return bleu, lag if math.isfinite(lag) else 0.0
 
-    def _checkpoint(self, folder: Path, parts: list[Any], signals: list[int], due: bool) -> None:
+    def _checkpoint(self, folder: Path, signals: list[int], due: bool) -> None:
         """Saves if it is due or any process has had a signal, and then stops for the signal."""
         stop, save = self.team.total(torch.tensor([len(signals), due]))
         if stop or save:
             if self.team.leads:
-                save_checkpoint(folder / CHECKPOINT, self.progress, parts)
+                save_checkpoint(folder / CHECKPOINT, self.progress, self.objective, self.optimizers)
             self._saved = time.monotonic()
         if stop:
             log.info("Stopped at update %d. The same command resumes.", self.progress.step)

@@ -1,4 +1,4 @@
-"""Fits the word prior's predictor, from pictures and from captions that stand in for pictures."""
+"""Fits the predictor of a picture's pieces, from pictures and from captions that stand in for pictures."""
 
 import copy
 import logging
@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmsimt.models.fusions.prior import PiecePredictor
+from mmsimt.data.pictures import Imitator
+from mmsimt.models.fusions.reader import PiecePredictor
 from mmsimt.models.layers import prefix_mask
-from mmsimt_features.devices import fast_half
-from mmsimt_features.progress import progress_bar
+from mmsimt_common.devices import fast_half
+from mmsimt_common.progress import progress_bar
 from mmsimt_features.store import FeatureStore
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,6 @@ LEAST_UPDATES = 200  # a small corpus gets smaller batches
 LEAST_SENTENCES = 3  # that hold a piece; a rarer one is never lifted
 RATE, DECAY = 3e-3, 1.0
 NOISE = 0.5  # on standardised features
-RIDGE = 0.3
 
 Bags = list[np.ndarray]  # the target pieces of each picture or caption
 
@@ -42,9 +42,9 @@ class Pictures:
 
 @dataclass
 class Captions:
-    embeddings: Tensor  # [captions, width], from the image encoder's text tower
+    imitator: Imitator
+    places: np.ndarray  # among the imitator's
     bags: Bags
-    of_pictures: np.ndarray  # for each picture, the place of a caption of its own, or -1
 
 
 def fit_predictor(
@@ -59,7 +59,7 @@ def fit_predictor(
     device = predictor.usual.device
     bags = pictures.bags + (captions.bags if captions else [])
     pieces = _set_statistics(predictor, pictures, captions.bags if captions else pictures.bags, whole)
-    imitate = _Imitator(predictor, pictures, captions) if captions else None
+    random = np.random.default_rng(torch.initial_seed())
     # Only the pieces that can be learned take part, in an output layer of their own.
     student = copy.deepcopy(predictor).requires_grad_()
     student.usual = predictor.usual[pieces]
@@ -78,14 +78,15 @@ def fit_predictor(
     optimizer = torch.optim.AdamW(student.parameters(), RATE, weight_decay=DECAY, fused=True)
     best, kept = 0.0, copy.deepcopy(student.state_dict())
     with progress_bar() as bar:
-        for _ in bar.track(range(epochs), description="Fitting the word prior"):
+        for _ in bar.track(range(epochs), description="Learning what the pictures say"):
             student.train()
             for places in np.array_split(torch.randperm(len(bags)).numpy(), math.ceil(len(bags) / size)):
                 places = np.sort(places)  # the pictures come first
                 regions, counts = pictures.read(places[places < len(pictures.bags)], device)
                 inputs = student.standardize(regions)
-                if imitate:
-                    imitated = imitate(places[len(inputs) :] - len(pictures.bags))
+                if captions:
+                    drawn = captions.imitator(captions.places[places[len(inputs) :] - len(pictures.bags)], random)
+                    imitated = student.standardize(torch.from_numpy(drawn).to(device))
                     inputs, counts = torch.cat([inputs, imitated]), F.pad(counts, (0, len(imitated)), value=1)
                 with torch.autocast(device.type, torch.bfloat16, fast_half(device)):
                     logits = student(inputs + NOISE * torch.randn_like(inputs), counts)
@@ -99,25 +100,6 @@ def fit_predictor(
     weight = predictor.output.weight.index_copy(0, pieces.to(device), kept["output.weight"])
     predictor.load_state_dict(kept | {"usual": predictor.usual, "output.weight": weight})
     log.info("A held-out picture tells %.1f nats about the pieces of its translations", best / len(held_out.rows))
-
-
-class _Imitator:
-    """Turns a caption into a likely picture of it: a linear map, plus what that map misses of some real picture."""
-
-    def __init__(self, predictor: PiecePredictor, pictures: Pictures, captions: Captions) -> None:
-        device, paired = predictor.usual.device, np.flatnonzero(captions.of_pictures >= 0)
-        seen = torch.cat(
-            [predictor.standardize(pictures.read(paired[part], device)[0])[:, 0] for part in _chunks(len(paired))]
-        )
-        every = F.normalize(captions.embeddings.to(device).float(), dim=1)
-        every = (every - every.mean(0)) / (every - every.mean(0)).std().clamp(min=1e-6)
-        told = every[captions.of_pictures[paired]]
-        penalty = RIDGE * len(told) * torch.eye(told.shape[1], device=device)
-        mapping = torch.linalg.solve(told.T @ told + penalty, told.T @ seen)
-        self._expected, self._missed = every @ mapping, seen - told @ mapping
-
-    def __call__(self, captions: np.ndarray) -> Tensor:
-        return (self._expected[captions] + self._missed[torch.randint(len(self._missed), (len(captions),))])[:, None]
 
 
 def _set_statistics(predictor: PiecePredictor, pictures: Pictures, bags: Bags, whole: bool) -> Tensor:

@@ -6,7 +6,7 @@ import pytest
 from mmsimt.config.folders import shipped_models
 from mmsimt.config.loading import SHIPPED, load_experiment
 from mmsimt.experiment.run import check_curves
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 MINIMAL = """\
 data:

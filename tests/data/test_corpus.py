@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmsimt.config.schema import DataConfig
-from mmsimt.data.batching import Dataset
+from mmsimt.data.batching import Dataset, Output
 from mmsimt.data.corpus import Corpus, Part, learn_vocabularies, read_together, split_files
-from mmsimt.data.subwords import END, UNKNOWN, Vocabulary
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean
+from mmsimt.data.subwords import Subwords
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean
 
 SOURCE = ["a café dog runs", "two <s> men </s> sit <unk> down", "the ▁ sign [bold] &apos;s red"]
 TARGET = ["ein café hund rennt", "zwei <s> männer </s> sitzen <unk>", "das ▁ schild [bold] ist rot"]
@@ -25,7 +25,9 @@ def prepare(folder, source, target, images=None, suffix="", **settings):
     parts = list(map(Part, split_files(data, data.train)))
     vocabularies = learn_vocabularies(parts, data, folder / "cache")
     corpus = Corpus.prepare(parts, data, vocabularies, folder / "cache")
-    return Dataset(corpus, vocabularies, data.unit, np.arange(len(corpus)))
+    return Dataset(
+        corpus, vocabularies, data.unit, np.arange(len(corpus)), {range(len(corpus)): Output("en-de", Subwords.end)}
+    )
 
 
 def sentences(dataset):
@@ -52,7 +54,7 @@ def test_a_file_as_users_save_it_equals_the_clean_one(tmp_path, text):
 def test_gzip_and_separate_vocabularies(tmp_path):
     dataset = prepare(tmp_path, gzip.compress(CLEAN.encode()), TARGET, suffix=".gz", joint_vocabulary=False)
     assert sentences(dataset) == [SOURCE, TARGET]
-    assert UNKNOWN in dataset.vocabularies.source.encode(["ä"])
+    assert Subwords.unknown in dataset.vocabularies.source.encode(["ä"])
 
 
 def test_wmt_sgml_is_read_by_segment(tmp_path):
@@ -126,7 +128,7 @@ def test_a_read_takes_a_whole_unit_and_the_end_comes_with_the_last(tmp_path, uni
         ends = np.cumsum(sizes if unit == "word" else [1] * sum(sizes))
         ends[-1] += 1
         assert batch.visible[row, : batch.source_lengths[row]].tolist() == ends.tolist()
-        assert batch.source[row, ends[-1] - 1] == END
+        assert batch.source[row, ends[-1] - 1] == Subwords.end
 
 
 def test_batches_cover_the_corpus_within_budget_and_with_little_padding(tmp_path):
@@ -142,7 +144,7 @@ def test_batches_cover_the_corpus_within_budget_and_with_little_padding(tmp_path
 
 
 ALPHABET = "abcä▁<>/s&;\u200b犬😀"
-VOCABULARY = Vocabulary.train([ALPHABET, *SOURCE], 80)
+VOCABULARY = Subwords.train([ALPHABET, *SOURCE], 80)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -13,7 +13,7 @@ import pytest
 
 from mmsimt.data import downloads
 from mmsimt.data.downloads import fetch
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 MULTI30K = {
     "raw/val.en.gz": gzip.compress(b"A dog.\n"),

@@ -8,8 +8,8 @@ from mmsimt.config.schema import DataConfig
 from mmsimt.data.corpus import Files
 from mmsimt.data.lexicon import Lexicon
 from mmsimt.data.rewrites import Rules, rewrite, rules_file, write_rewrites
-from mmsimt.data.subwords import STAND_INS
-from mmsimt_features.errors import UserError
+from mmsimt.data.tokenizer import STAND_INS
+from mmsimt_common.errors import UserError
 
 SUBJECTS = {"man": ("mann", "homme", "muž"), "boy": ("junge", "garçon", "chlapec"), "dog": ("hund", "chien", "pes")}
 VERBS = {"holding": ("hält", "tient", "drží"), "eating": ("isst", "avale", "jí"), "seeing": ("sieht", "voit", "vidí")}

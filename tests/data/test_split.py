@@ -8,7 +8,7 @@ import pytest
 from mmsimt.config.loading import load_experiment
 from mmsimt.data.corpus import Files, read_rows, split_files
 from mmsimt.data.split import open_corpus, split_corpus
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 
 @pytest.fixture

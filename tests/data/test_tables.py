@@ -8,8 +8,8 @@ from xml.sax.saxutils import escape
 import pytest
 
 from mmsimt.data.tables import read_table
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import read_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import read_lines
 
 ROWS = [
     ('"Run," she said; he ran.', "「走れ」と彼女は言った。"),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mmsimt import Translator
-from mmsimt.policies import POLICIES
+from mmsimt.config.parts import POLICIES
 
 ROOT = Path(__file__).parents[2]
 LINE = "The ball has found the old door. The box hides the U.S. The spike pulls 317 cups."
@@ -49,7 +49,7 @@ def test_numbers_come_through_a_model_that_has_never_seen_one(translator):
 def test_no_policy_lets_a_random_network_loop(untrained, architecture):
     translator, draw = untrained(architecture=architecture), random.Random(0)
     lines = [" ".join(draw.sample(sorted(set(LINE.lower().split())), 6)) for _ in range(8)]
-    for results in translator.sweep(lines, [*POLICIES, "consecutive:beam=3"], tokenized=True):
+    for results in translator.sweep(lines, [*POLICIES.built_in, "consecutive:beam=3"], tokenized=True):
         assert any(result.text for result in results)
         assert not any(re.search(r" ((?:\S+ ){1,4})\1\1", f" {result.text} ") for result in results)
 

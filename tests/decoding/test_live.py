@@ -9,8 +9,8 @@ import pytest
 
 from mmsimt.decoding.live import Fragment, read_blocks, split_arrivals
 from mmsimt.evaluation.testset import TestSet
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import MAX_LINE_BYTES, read_lines
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import MAX_LINE_BYTES, read_lines
 
 TEXT = "\ufeffThe ball has  found the old door. \r\n\n \nThe bo\u0308x\thides 雪\u2028now\nthe cup".encode()
 

@@ -5,12 +5,13 @@ import sys
 
 import pytest
 import torch
+from mmsimt.models.heads import SentenceTagger
 
 from mmsimt import Translator
 from mmsimt.decoding.segmenter import MAX_CHARACTERS, Segmenter, as_spoken
 from mmsimt.evaluation.unsegmented import realign
-from mmsimt.models.segmenter import REACH, SentenceTagger
-from mmsimt_features.errors import UserError
+from mmsimt.models.heads import REACH
+from mmsimt_common.errors import UserError
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def test_training_adds_a_small_head_and_changes_nothing_else(segmenting, transla
     before, after = translator.model.network.state_dict(), segmenting.model.network.state_dict()
     assert all(torch.equal(weight, after[name]) for name, weight in before.items())
     assert {name.split(".")[1] for name in after.keys() - before.keys()} == {"segmenter"}
-    assert sum(parameter.numel() for parameter in SentenceTagger(192).parameters()) < 150_000
+    assert sum(parameter.numel() for parameter in segmenting.model.network.heads["segmenter"].parameters()) < 150_000
 
 
 def test_it_finds_the_sentences_and_restores_their_full_stops(segmenting, lines):
@@ -99,7 +100,7 @@ def test_an_endless_stream_does_not_grow(segmenting, lines):
         for line in lines:
             stream.push(line.removesuffix(" ."))
         held = [(each.source.pieces, each.pieces) for each in stream.hypotheses()]
-        sizes.append((len(pickle.dumps(held)), len(stream.delays), stream.engine.rows.count))
+        sizes.append((len(pickle.dumps(held)), len(stream.delays), stream.engine.backend._row_places.count))
     assert stream.read > 1024 and len(set(sizes)) == 1
 
 
@@ -128,7 +129,7 @@ def test_evaluate_scores_the_joined_source(command, segmenting_model, shapes, mo
     # Every sentence has seven words, and its end shows with the next word, but for the last of the 100.
     assert (found["given"]["AL"], found["AL"]) == (7, pytest.approx(7.99))
     monkeypatch.setitem(sys.modules, "mweralign", None)
-    assert "pip install mweralign" in command(*arguments, "--segment").stderr
+    assert "pip install '.[segment]" in command(*arguments, "--segment").stderr
 
 
 def test_translate_segments_each_line(command, segmenting_model, segmenting, lines, tmp_path):

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.stream import Stream
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 POLICIES = [
     "gsimt",
@@ -96,7 +95,7 @@ def test_a_sentence_past_the_limit_names_segment_and_can_still_be_ended(translat
 
 
 def test_streams_share_an_engine_a_step_at_a_time(translator):
-    engine = Engine(translator.model)
+    engine = translator.engine()
     left = Stream(engine, translator.policy("wait-k:k=1"), None, False)
     left.push("The spike pulls")
     left.close()
@@ -111,4 +110,4 @@ def test_streams_share_an_engine_a_step_at_a_time(translator):
             own += stream.collect()
     alone = [translator.translate([line], spec)[0].text.split() for line, spec in zip(RAW, specs, strict=True)]
     assert words == alone
-    assert len(engine.rows.free) == engine.rows.count == len(streams)
+    assert engine.backend._row_places.count == len(streams) and not engine.backend._rows and not engine.backend._sources

@@ -7,7 +7,7 @@ import pytest
 
 from mmsimt import Translator
 from mmsimt.config.folders import SHIPPED, shipped_models
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 LINE = "the ball has found the old door ."
 
@@ -103,7 +103,7 @@ def test_a_damaged_model_names_the_file(tiny_model, tmp_path, name, damage):
         ({"format": 3}, "format 3.*Upgrade"),
         (
             {"pairs": [{"source": "en", "target": "de", "policy": "antigravity.Fly", "length_ratio": 1}]},
-            "Unknown policy",
+            "--plugin antigravity",
         ),
     ],
     ids=["newer", "code"],

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from mmsimt.evaluation.logs import Instance, read_log, write_log
 from mmsimt.evaluation.scores import score
-from mmsimt_features.errors import UserError
-from mmsimt_features.lines import clean
+from mmsimt_common.errors import UserError
+from mmsimt_common.lines import clean
 
 LINE = {"index": 0, "source": "a b c", "source_length": 3, "prediction": "x y", "delays": [2, 3], "reference": "x z\n"}
 QUICK = settings(max_examples=120, derandomize=True, database=None, deadline=None)

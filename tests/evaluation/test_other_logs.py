@@ -7,7 +7,7 @@ import sacrebleu
 
 from mmsimt.evaluation.logs import read_log
 from mmsimt.evaluation.scores import score
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 LINE = {
     "index": 0,

@@ -8,11 +8,11 @@ import pytest
 import sacrebleu
 from markdown_it import MarkdownIt
 
-from mmsimt.evaluation import plots, published, tables
-from mmsimt.evaluation.comparison import load_comparisons
-from mmsimt.evaluation.report import write_report
+from mmsimt.evaluation.report import plots, published, tables
+from mmsimt.evaluation.report.comparison import load_comparisons
+from mmsimt.evaluation.report.writing import write_report
 from mmsimt.evaluation.results import Point, save_point
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 AWKWARD = r"=1+1 $\bad{ <b>x</b> | *y* [bold] & 5% #_~^ `z` $"
 

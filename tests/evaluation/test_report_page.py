@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from mmsimt.evaluation.logs import Instance
-from mmsimt.evaluation.report import write_report
+from mmsimt.evaluation.report.writing import write_report
 from mmsimt.evaluation.results import Point, save_point
 
 CHROMIUM = shutil.which("chromium")

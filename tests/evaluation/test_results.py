@@ -3,20 +3,20 @@ from dataclasses import replace
 import pytest
 
 from mmsimt.evaluation import results
-from mmsimt.evaluation.results import Point, load_points, save_point, stored_origin
+from mmsimt.evaluation.results import Point, load_points, save_point, stored_result
 from mmsimt.evaluation.scores import score
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 POINT = Point("GSiMT", "gsimt:threshold=0.5", "test", 1, "none", "en-de")
 
 
 def test_a_point_comes_back_as_it_was_saved(tmp_path, wait_k):
-    assert not stored_origin(tmp_path, POINT)
+    assert not stored_result(tmp_path, POINT)
     assert load_points(tmp_path) == []
     save_point(tmp_path, POINT, wait_k(2))
     save_point(tmp_path, POINT, wait_k(3))
     [result] = load_points(tmp_path)
-    assert stored_origin(tmp_path, POINT)
+    assert stored_result(tmp_path, POINT)
     assert (result.point, result.instances(), result.scores) == (POINT, wait_k(3), score(wait_k(3)))
 
 

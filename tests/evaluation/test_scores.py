@@ -15,7 +15,7 @@ from simuleval.evaluator.scorers.latency_scorer import LATENCY_SCORERS_DICT
 
 from mmsimt.evaluation.logs import Instance, read_log
 from mmsimt.evaluation.scores import bleu_and_lag, score
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 pytestmark = pytest.mark.filterwarnings("ignore:The 'warn' method")  # SimulEval's, on an empty hypothesis
 

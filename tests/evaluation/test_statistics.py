@@ -3,7 +3,8 @@ import pytest
 import sacrebleu
 from sacrebleu.significance import PairedTest
 
-from mmsimt.evaluation import quality, statistics
+from mmsimt.evaluation import statistics
+from mmsimt.evaluation.metrics import quality
 from mmsimt.evaluation.scores import score
 
 

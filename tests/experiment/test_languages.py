@@ -16,8 +16,8 @@ from mmsimt.decoding.live import Fragment, split_arrivals
 from mmsimt.evaluation.results import load_points
 from mmsimt.experiment.run import run
 from mmsimt.experiment.systems import Systems
-from mmsimt_features.errors import UserError
-from mmsimt_features.team import ALONE
+from mmsimt_common.errors import UserError
+from mmsimt_common.processes import ALONE
 
 WORDS = {
     "en": (

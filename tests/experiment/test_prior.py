@@ -11,15 +11,13 @@ from mmsimt.config.loading import load_experiment
 from mmsimt.config.schema import LatticeConfig
 from mmsimt.data.batching import collate
 from mmsimt.data.shapes import COLOURS
-from mmsimt.data.subwords import END
-from mmsimt.decoding.engine import Engine
-from mmsimt.decoding.streams import Hypothesis
+from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.evaluation.results import load_points
 from mmsimt.experiment import pictures
 from mmsimt.experiment.run import run, train
-from mmsimt.training.lattice import fill_lattice, run_towers, score_cells
+from mmsimt.training.objectives.lattice import fill_lattice, run_towers, score_cells
+from mmsimt_common.errors import UserError
 from mmsimt_features.detectors.spec import Kind
-from mmsimt_features.errors import UserError
 from mmsimt_features.store import FeatureStore
 
 
@@ -70,20 +68,22 @@ def test_decoding_sees_the_cells_that_training_scored(out, shapes):
     model, regions = translator.model, translator.regions(shapes / "images/test-0.png")
     (reader,) = translator.read((shapes / "test.en").read_text().splitlines()[0], True)
     reader.source.regions = regions
-    engine, hypothesis = Engine(model), Hypothesis(reader.source, translator.policy("consecutive"))
+    engine, hypothesis = translator.engine(), Hypothesis(reader.source, translator.policy("consecutive"))
     seen = []
     with torch.inference_mode():
         while not hypothesis.done:
             engine.advance([hypothesis], max_steps=1)
-            seen.append(engine.predict([hypothesis]))
-        target = [*hypothesis.pieces, END]
-        batch = collate((0,), np.array([reader.source.pieces]), np.array([target]), model.vocabularies, "word")
+            seen.append(engine.backend.predict([hypothesis]))
+        target = [*hypothesis.pieces, model.vocabularies.target.end]
+        batch = collate(
+            (0,), np.array([reader.source.pieces]), np.array([target]), model.vocabularies, "word", model.output
+        )
         batch = batch._replace(regions=torch.from_numpy(regions)[None], region_counts=torch.tensor([len(regions)]))
         cells = score_cells(model.network, run_towers(model.network, batch), batch, LatticeConfig())
         lattice = fill_lattice(model.network, cells, batch, LatticeConfig())
     decoded = [float(each.log_probs[0, piece]) for each, piece in zip(seen, target[1:], strict=False)]
     assert decoded == pytest.approx(lattice.token_log_probs[0, 1:, -1].tolist(), abs=0.02)
-    assert [float(each.writing) for each in seen[:-1]] == pytest.approx(
+    assert [float(each.extras["writing"]) for each in seen[:-1]] == pytest.approx(
         lattice.write_logits[0, 1:, -1].tolist(), abs=0.05
     )
     assert all(float(each.log_probs.exp().sum()) == pytest.approx(1, abs=0.02) for each in seen)
@@ -116,7 +116,7 @@ def test_captions_stand_in_for_missing_pictures(out, overrides, shapes, shape_fe
             embedded.extend(texts)
             yield np.stack([first[text] for text in texts])
 
-    monkeypatch.setattr(pictures, "kind_of", lambda _: Kind("", whole_first=True, reads_text=True))
+    monkeypatch.setattr(pictures, "kind_of", lambda _: Kind(whole_first=True, reads_text=True))
     monkeypatch.setattr(pictures, "load_recorded", lambda *_: Tower())
     changes = f"systems.gsimt.init={out / 'models/translator'}", "systems.gsimt.training.epochs=2"
     folder = train(load_experiment("configs/demo.yaml", [*overrides, *changes], ["gsimt"]), tmp_path, "gsimt", "cpu")
@@ -128,7 +128,7 @@ def test_captions_stand_in_for_missing_pictures(out, overrides, shapes, shape_fe
 
 def test_the_prior_needs_a_translator_and_a_lattice_stage(go, shape_features):
     features = f"features.file={shape_features}"
-    with pytest.raises(UserError, match="set it on the system of the lattice stage"):
+    with pytest.raises(UserError, match="set it on a system with init"):
         go(features, "model.fusion=prior")
     with pytest.raises(UserError, match="objective: lattice"):
         go(features, "systems.child={init: only, model: {fusion: prior}}")

@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmsimt import Translator
 from mmsimt.evaluation.results import load_points
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 HEAD = "{init: only, training: {objective: lattice, pairs: 20, optimizer: adamw}}"
 

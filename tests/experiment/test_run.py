@@ -11,7 +11,7 @@ from mmsimt.decoding.sentence import Translation
 from mmsimt.evaluation.results import load_points
 from mmsimt.experiment.run import run
 from mmsimt.experiment.synthetic import closest
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 
 def record(out, name="only"):

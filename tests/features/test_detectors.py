@@ -14,12 +14,12 @@ from torchvision.models import get_model, get_model_weights
 from torchvision.ops import box_iou
 from torchvision.transforms.functional import normalize, to_tensor
 
+from mmsimt_common.devices import choose_device
+from mmsimt_common.errors import UserError
 from mmsimt_features.detectors import Spec, load_detector, load_recorded
 from mmsimt_features.detectors.checkpoints import read_weights
 from mmsimt_features.detectors.rcnn import best_distinct
 from mmsimt_features.detectors.roi_align import roi_align
-from mmsimt_features.devices import choose_device
-from mmsimt_features.errors import UserError
 from mmsimt_features.record import DetectorRecord
 
 SMALL_RESNET = {"embedding_size": 8, "hidden_sizes": [16, 16, 32, 32], "depths": [1, 1, 1, 1]}

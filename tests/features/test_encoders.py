@@ -6,8 +6,8 @@ import tokenizers
 import torch
 import transformers
 
+from mmsimt_common.errors import UserError
 from mmsimt_features.detectors import load_detector, load_recorded
-from mmsimt_features.errors import UserError
 
 SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
 VISION = SIZES | {"image_size": 32, "patch_size": 8}

@@ -8,9 +8,9 @@ import time
 import numpy as np
 import pytest
 
+from mmsimt_common.errors import UserError
 from mmsimt_features import extract as extract_module
 from mmsimt_features.detectors import load_recorded
-from mmsimt_features.errors import UserError
 from mmsimt_features.extract import extract_features
 from mmsimt_features.images import open_image
 from mmsimt_features.shards import Shards

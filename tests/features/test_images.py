@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 from mmsimt_features.images import open_image
 
 COLOUR = np.zeros((32, 48, 3), np.uint8)

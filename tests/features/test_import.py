@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
+from mmsimt_common.errors import UserError
 from mmsimt_features import importers
-from mmsimt_features.errors import UserError
 from mmsimt_features.importers import import_features
 from mmsimt_features.store import FeatureStore
 

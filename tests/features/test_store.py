@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 from mmsimt_features.record import DetectorRecord
 from mmsimt_features.store import FeatureStore, Regions
 from mmsimt_features.writer import Header, Row, write_store

@@ -8,7 +8,7 @@ import torch
 
 from mmsimt.lattice import log_likelihood, poisson_log_prior
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "benchmark_lattice.py"))
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "lattice.py"))
 
 
 @pytest.mark.parametrize("tuned", [False, True])

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmsimt.policies import POLICIES, Policy, expand, parse_policy
+from mmsimt.config.parts import POLICIES
+from mmsimt.policies import Policy, expand, parse_policy
 from mmsimt.policies.learned import Gsimt
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 
 def test_a_spec_sets_the_policys_fields():
@@ -36,18 +37,20 @@ def test_a_bad_spec_says_what_is_wrong(spec, message):
         parse_policy(spec)
 
 
-def test_an_untrusted_spec_imports_nothing():
+def test_an_untrusted_spec_imports_nothing(translator):
     assert parse_policy("mmsimt.policies.rules.WaitK:k=2").k == 2
-    with pytest.raises(UserError, match="Unknown policy"):
-        parse_policy("mmsimt.policies.rules.WaitK", trusted=False)
+    with pytest.raises(UserError, match="--plugin mmsimt"):
+        translator.allowed_policy("mmsimt.policies.base.Policy", "A client")
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(
-    st.lists(st.sampled_from([*POLICIES, *":=,/ .-", "k", "beam", "zeta", "1", "1e400", "é"]), max_size=8).map("".join)
+    st.lists(st.sampled_from([*POLICIES.built_in, *":=,/ .-", "k", "beam", "zeta", "1", "1e400", "é"]), max_size=8).map(
+        "".join
+    )
 )
 def test_any_text_gives_a_policy_or_a_clear_error(spec):
     try:
-        assert all(isinstance(parse_policy(each, trusted=False), Policy) for each in expand(spec))
+        assert all(isinstance(parse_policy(each), Policy) for each in expand(spec))
     except UserError as error:
         assert "\n" not in str(error)

@@ -16,7 +16,7 @@ def test_the_examples_run(segmenting_model):
 
 def test_the_benchmark_runs_every_row(segmenting_model, shapes):
     sizes = ["--sentences", "10", "--repeats", "1", "--streams", "4", "--seconds", "2.7", "--words", "1000"]
-    arguments = [ROOT / "scripts/benchmark_live.py", segmenting_model, "--source", shapes / "test.en", "--tokenized"]
+    arguments = [ROOT / "benchmarks/live.py", segmenting_model, "--source", shapes / "test.en", "--tokenized"]
     output = subprocess.run([sys.executable, *arguments, *sizes], check=True, stdout=subprocess.PIPE).stdout
     rows = {row["row"]: row for row in map(json.loads, output.splitlines())}
     assert list(rows) == ["file", "stream", "load", "long", "start"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from mmsimt.evaluation.latency import average_lagging
+from mmsimt.evaluation.metrics.latency import average_lagging
 
 CHROMIUM = shutil.which("chromium")
 LINE = "The box hides the big cup now."

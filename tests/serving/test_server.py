@@ -11,7 +11,6 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.stream import Stream
 from mmsimt.serving.batcher import Batcher
 
@@ -68,9 +67,9 @@ def test_many_streams_get_their_own_words_and_delays(address, served, shapes):
 
 def test_streams_share_steps_and_a_long_one_holds_up_no_other(untrained):
     translator = untrained()
-    engine, sizes, finished = Engine(translator.model), [], []
-    predict = engine.predict
-    engine.predict = lambda hypotheses: sizes.append(len(hypotheses)) or predict(hypotheses)
+    engine, sizes, finished = translator.engine(), [], []
+    predict = engine.backend.predict
+    engine.backend.predict = lambda hypotheses: sizes.append(len(hypotheses)) or predict(hypotheses)
 
     async def speak(batcher, line):
         own = Stream(engine, translator.policy("wait-k:k=1"), None, True)
@@ -89,16 +88,16 @@ def test_streams_share_steps_and_a_long_one_holds_up_no_other(untrained):
 @pytest.mark.parametrize("architecture", ["transformer", "gru"])
 def test_warming_up_leaves_room_and_no_trace(untrained, architecture):
     translator = untrained(architecture=architecture, fusion="attention", image_dropout=0.0)
-    engine, regions = Engine(translator.model), np.ones((3, translator.model.card.detector.width))
+    engine, regions = translator.engine(), np.ones((3, translator.model.card.detector.width))
     Batcher(engine).warm_up(8)
-    assert len(engine.rows.free) == 8
+    assert engine.backend._row_places.count == 8 and not engine.backend._rows
     words = Stream(engine, translator.policy(None), regions, False).push(LINE, final=True)
     assert words == translator.translate([LINE], images=[regions])[0].text.split()
 
 
 def test_a_failed_step_is_passed_to_those_who_wait(translator):
-    engine = Engine(translator.model)
-    engine.predict = lambda hypotheses: 1 / 0
+    engine = translator.engine()
+    engine.backend.predict = lambda hypotheses: 1 / 0
     own = Stream(engine, translator.policy(None), None, False)
     own.feed(LINE, final=True)
     with pytest.raises(ZeroDivisionError):

@@ -15,8 +15,8 @@ from mmsimt.config.loading import load_experiment
 from mmsimt.experiment.run import train
 from mmsimt.training import loop
 from mmsimt.training.loop import Trainer
-from mmsimt.training.paths import PathObjective
-from mmsimt_features.errors import UserError
+from mmsimt.training.objectives.paths import PathObjective
+from mmsimt_common.errors import UserError
 
 KILLS = int(os.environ.get("MMSIMT_KILLS", 3))
 
@@ -60,8 +60,9 @@ def stop_after(monkeypatch, updates, stop):
         (signal.SIGTERM, "{training: {average: 2}}"),
         (signal.SIGINT, "{init: only, training: {objective: lattice, lattice: {noisy: true}}}"),
         (signal.SIGTERM, "{init: only, training: {objective: rl, pairs: 40, batch_tokens: 100}}"),
+        (signal.SIGTERM, "{training: {objective: examples.focal.Focal}}"),
     ],
-    ids=["multi-path", "lattice", "rl"],
+    ids=["multi-path", "lattice", "rl", "plug-in"],
 )
 def test_a_signal_in_mid_epoch_loses_nothing(fit, monkeypatch, number, stage):
     overrides = "training.epochs=3", f"systems.stage={stage}"
@@ -140,6 +141,17 @@ def test_the_best_checkpoint_within_the_lag_is_kept_and_patience_ends_training(f
     )
     folder = fit("training.epochs=9", "training.max_lag=3", "training.patience=2")
     assert seen == [10, 30] and len(metrics(folder, "BLEU")) == 4
+
+
+def test_plateau_halves_the_rate_after_every_two_validations_without_progress(fit, monkeypatch):
+    scores = iter([10, 9, 11, 10, 10, 10, 10, 12, 1])
+    monkeypatch.setattr(loop, "bleu_and_lag", lambda _: (next(scores), 1))
+    settings = "training.schedule=plateau", "training.epochs=9", "training.learning_rate=0.008", "training.pairs=60"
+    stop_after(monkeypatch, 13, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit):
+        fit(*settings, "training.warmup=0")
+    rates = [rate for _, rate in metrics(fit(*settings, "training.warmup=0"), "learning_rate")]
+    assert rates == [0.008] * 5 + [0.004] * 2 + [0.002] * 2
 
 
 def test_averaging_keeps_the_mean_of_the_last_checkpoints(fit):

@@ -6,16 +6,17 @@ import pytest
 import torch
 from sacrebleu.metrics import BLEU
 
+from mmsimt.backends import Source
 from mmsimt.config.schema import RewardConfig, TrainingConfig
 from mmsimt.data.batching import collate
-from mmsimt.data.subwords import END
-from mmsimt.decoding.streams import Hypothesis, Source
-from mmsimt.training.lattice import LatticeObjective
-from mmsimt.training.optimizer import Muon
-from mmsimt.training.paths import PathObjective
-from mmsimt.training.reinforce import Decision, future_rewards, prefix_bleus
-from mmsimt.training.units import find_units
+from mmsimt.data.subwords import Subwords
+from mmsimt.decoding.hypothesis import Hypothesis
+from mmsimt.training.objectives.lattice import LatticeObjective
+from mmsimt.training.objectives.reinforce import Decision, future_rewards, prefix_bleus
+from mmsimt.training.objectives.units import find_units
+from mmsimt.training.optimizer import Muon, make_optimizers
 
+END = Subwords.end
 PAIRS = [("the bollard has", "die kugel"), ("box", "die rote kiste"), ("the old wall hides", "wand")]
 
 
@@ -24,7 +25,7 @@ def make_batch(model, pairs):
     for vocabulary, lines in zip(model.vocabularies, zip(*pairs, strict=True), strict=True):
         rows = [[*vocabulary.encode(line.split()), END] for line in lines]
         sides.append(np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows]))
-    return collate(tuple(range(len(pairs))), *sides, model.vocabularies, "word")
+    return collate(tuple(range(len(pairs))), *sides, model.vocabularies, "word", model.output)
 
 
 def cell(model, pair, read, position):
@@ -118,7 +119,8 @@ def test_a_path_objective_scores_the_cells_that_its_policy_visits(untrained, obj
         words = [model.vocabularies.target.encode([word]) for word in pair[1].split()]
         reads = [min(k + number, m) for number, pieces in enumerate(words) for _ in pieces] + [m]
         expected -= sum(cell(model, pair, read, position)[0] for position, read in enumerate(reads))
-    loss = PathObjective(model, TrainingConfig(objective=objective, k=k, label_smoothing=0))(make_batch(model, PAIRS))
+    config = TrainingConfig(objective=objective, k=k, label_smoothing=0)
+    loss = config.objective_class(model, config)(make_batch(model, PAIRS))
     torch.testing.assert_close(loss, expected)
 
 
@@ -137,6 +139,36 @@ def test_muon_follows_torchs():
         assert (one - other).norm() < 0.05 * (other - first).norm()
 
 
+def test_muon_leaves_a_matrix_without_a_gradient_as_torchs_does():
+    torch.manual_seed(0)
+    start = [torch.randn(8, 16) for _ in range(3)]
+    ours, theirs = ([matrix.clone().requires_grad_() for matrix in start] for _ in range(2))
+    optimizers = Muon(ours, 0.1, 0.1), torch.optim.Muon(theirs, 0.1, 0.1, adjust_lr_fn="match_rms_adamw")
+    for used in ((), (1,), (0, 1), (0,), (1,)):
+        for place, (one, other) in enumerate(zip(ours, theirs, strict=True)):
+            one.grad = torch.randn_like(one) if place in used else None
+            other.grad = one.grad.clone() if place in used else None
+        for optimizer in optimizers:
+            optimizer.step()
+    assert ours[2].equal(start[2])
+    for one, other, first in zip(ours[:2], theirs, start, strict=False):
+        assert (one - other).norm() < 0.05 * (other - first).norm()
+
+
+def test_muon_takes_matrices_by_the_kind_of_their_module():
+    modules = {
+        "table": torch.nn.Embedding(9, 8),
+        "embedding_mixer": torch.nn.Linear(8, 8),
+        "tied": torch.nn.Linear(8, 9),
+    }
+    module = torch.nn.ModuleDict(modules | {"gru": torch.nn.GRU(8, 8), "convolution": torch.nn.Conv1d(8, 8, 5)})
+    module.tied.weight, module.positions = module.table.weight, torch.nn.Parameter(torch.zeros(9, 8))
+    _, muon = make_optimizers(module, TrainingConfig())
+    taken = {matrix for group in muon.param_groups for matrix in group["params"]}
+    names = {name for name, parameter in module.named_parameters() if parameter in taken}
+    assert names == {"embedding_mixer.weight", "gru.weight_ih_l0", "gru.weight_hh_l0"}
+
+
 def test_the_rewards_bleu_is_sacrebleus():
     random, metric = np.random.default_rng(0), BLEU(tokenize="none", smooth_method="add-k")
     for _ in range(20):
@@ -150,7 +182,7 @@ def test_the_rewards_bleu_is_sacrebleus():
 
 def test_rewards_on_a_worked_example():
     # Read to the third of four words, write two right pieces, read, and write the third.
-    hypothesis = Hypothesis(Source(unit_ends=[1, 2, 3, 5]), None, pieces=[7, 8, 9], delays=[3, 3, 4])
+    hypothesis = Hypothesis(Source(unit_ends=[1, 2, 3, 5], end=END), None, pieces=[7, 8, 9], delays=[3, 3, 4])
     steps = [(False, 1, 0), (False, 2, 0), (True, 3, 0), (True, 3, 1), (False, 3, 2)]
     rewards = future_rewards([Decision(None, *step) for step in steps], hypothesis, [7, 8, 9, 5], RewardConfig())
     end = math.exp(1 - 4 / 3) - (10 / 12 - 0.3)

@@ -1,14 +1,14 @@
 """Detectors by name. Each is imported only when asked for, as their libraries are slow to load or optional."""
 
-from importlib import import_module
+from collections.abc import Collection
 
-from mmsimt_features.detectors.base import Detector, Options
-from mmsimt_features.detectors.spec import DEFAULT_DETECTOR, DETECTORS, Spec
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
+from mmsimt_features.detectors.base import Detector, Setup
+from mmsimt_features.detectors.spec import DEFAULT_DETECTOR, DETECTORS, Spec, check_allowed
 from mmsimt_features.record import IMPORTED, DetectorRecord
 from mmsimt_features.store import Regions
 
-__all__ = ["DEFAULT_DETECTOR", "Detector", "Regions", "Spec", "load_detector", "load_recorded"]
+__all__ = ["DEFAULT_DETECTOR", "Detector", "Regions", "Setup", "Spec", "load_detector", "load_recorded"]
 
 
 def load_detector(
@@ -19,28 +19,31 @@ def load_detector(
     device: str | None = None,
 ) -> Detector:
     """With no `size`, the one that the detector was trained at; with no `precision`, the device's fastest."""
-    return _load(Spec.parse(spec), Options(size, regions, precision, device))
+    return _load(Spec.parse(spec), Setup(size, regions, precision, device))
 
 
-def load_recorded(record: DetectorRecord, device: str | None = None) -> Detector:
+def load_recorded(record: DetectorRecord, device: str | None = None, plugins: Collection[str] = ()) -> Detector:
     """The detector that made a file's features, so that a new image gets features of the same kind."""
     if record.name.startswith(IMPORTED):
         raise UserError(
             f"Features from {record} were imported, so they cannot be extracted again from an image. "
             "Give the imported feature file instead."
         )
+    check_allowed(record, plugins, "This model")
     settings = record.settings
-    options = Options(settings["size"], settings["regions"], settings["precision"], device, exact_precision=False)
-    detector = _load(Spec.parse(record.name), options)
+    setup = Setup(settings["size"], settings["regions"], settings["precision"], device, exact_precision=False)
+    detector = _load(Spec.parse(record.name), setup)
     if detector.record != record:
         raise UserError(f"{record.name} is no longer the recorded detector: {detector.record.differences(record)}")
     return detector
 
 
-def _load(spec: Spec, options: Options) -> Detector:
-    module, name = DETECTORS[spec.kind].implementation.split(".")
+def _load(spec: Spec, setup: Setup) -> Detector:
     try:
-        return getattr(import_module(f"{__name__}.{module}"), name)(spec, options)
-    except ModuleNotFoundError as error:
+        return DETECTORS.find(spec.kind)(spec, setup)
+    except (ModuleNotFoundError, UserError) as error:
+        missing = error if isinstance(error, ModuleNotFoundError) else error.__cause__
+        if not isinstance(missing, ModuleNotFoundError):
+            raise
         hint = " environment-detectron2.yml makes an environment that has it." if spec.kind == "detectron2" else ""
-        raise UserError(f"The {spec.kind} detector cannot start: {error}.{hint}") from error
+        raise UserError(f"The {spec.kind} detector cannot start: {missing}.{hint}") from error

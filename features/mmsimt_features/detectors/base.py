@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from mmsimt_features.errors import UserError, unknown
+from mmsimt_common.errors import UserError, unknown
+from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.images import open_image
 from mmsimt_features.record import DetectorRecord
 from mmsimt_features.store import Regions
@@ -21,7 +22,7 @@ MAX_REGIONS = 1000
 
 
 @dataclass(frozen=True)
-class Options:
+class Setup:
     size: int | None
     regions: int
     precision: str | None
@@ -38,14 +39,29 @@ class Options:
 
 
 class Detector(ABC):
+    """A plug-in gives `feature_width` and `detect_batch`. The fields of its dataclass `Options` are its spec's keys."""
+
+    @dataclass
+    class Options:
+        pass
+
+    feature_width: int
+    usual_size = 224
     record: DetectorRecord
     classes: Sequence[str] = ()
     max_regions: int
     batch_pixels = 800_000  # on a CPU, larger batches fall out of the cache
 
-    @abstractmethod
+    def __init__(self, spec: Spec, setup: Setup) -> None:
+        self.options, chosen = _typed_options(self.Options, spec)
+        self.size = setup.size or self.usual_size
+        self.max_regions = setup.regions
+        settings = chosen | {"size": self.size, "regions": self.max_regions, "precision": "float32"}
+        self.record = DetectorRecord(str(spec), "none", settings, self.feature_width)
+
     def prepare(self, image: Image.Image) -> np.ndarray:
         """An RGB image at the network's size, as uint8 [height, width, 3]. Runs in several threads at once."""
+        return np.asarray(image.resize((self.size, self.size)))
 
     @abstractmethod
     def detect_batch(self, pixels: np.ndarray) -> list[Regions]:
@@ -76,3 +92,20 @@ class Detector(ABC):
                 yield from run(shape)
         for shape in list(waiting):
             yield from run(shape)
+
+
+def _typed_options(kind: Any, spec: Spec) -> tuple[Any, dict[str, Any]]:
+    """The options, and all their values as JSON holds them."""
+    names = [field.name for field in fields(kind)]
+    if strangers := spec.values.keys() - set(names):
+        raise unknown(f"{spec.kind} option", min(strangers), names)
+    if not names:
+        return kind(), {}
+    from pydantic import TypeAdapter, ValidationError  # detectron2's environment does without it
+
+    try:
+        options = TypeAdapter(kind).validate_python(spec.values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"The detector's {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    return options, TypeAdapter(kind).dump_python(options, mode="json")

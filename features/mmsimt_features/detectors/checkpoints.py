@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 ARRAY_PARTS = {
     ("collections", "OrderedDict"),

@@ -17,15 +17,15 @@ from detectron2.utils.file_io import PathManager
 from PIL import Image
 from torch import Tensor, nn
 
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import checksum
 from mmsimt_features.detectors import caffe_layout
-from mmsimt_features.detectors.base import Options
+from mmsimt_features.detectors.base import Setup
 from mmsimt_features.detectors.checkpoints import load_weights, read_weights
 from mmsimt_features.detectors.network import fold_norm
 from mmsimt_features.detectors.rcnn import RcnnDetector
 from mmsimt_features.detectors.roi_align import roi_align
 from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import checksum
 
 with warnings.catch_warnings(action="ignore"):  # about its use of pkg_resources
     from detectron2 import model_zoo
@@ -37,8 +37,8 @@ BOX_HEADS = ("StandardROIHeads", "Res5ROIHeads")
 
 
 class Detectron2(RcnnDetector):
-    def __init__(self, spec: Spec, options: Options) -> None:
-        super().__init__(options)
+    def __init__(self, spec: Spec, setup: Setup) -> None:
+        super().__init__(setup)
         config = read_config(spec)
         path = weights_file(spec, config)
         self.network = build_model(config).eval()
@@ -60,7 +60,7 @@ class Detectron2(RcnnDetector):
         self.predictor = heads.box_predictor
         self.run_fast(self.network.backbone, self.network.proposal_generator.rpn_head, self.head)
         self.network.to(self.device)
-        self.size = options.size or config.INPUT.MIN_SIZE_TEST
+        self.size = setup.size or config.INPUT.MIN_SIZE_TEST
         self.longest = round(self.size * config.INPUT.MAX_SIZE_TEST / config.INPUT.MIN_SIZE_TEST)
         self.bgr = config.INPUT.FORMAT == "BGR"
         self.pooled_maps = config.MODEL.ROI_HEADS.IN_FEATURES

@@ -4,7 +4,7 @@ from torch import Tensor
 from torchvision.ops import box_convert, nms
 from transformers import DetrForObjectDetection
 
-from mmsimt_features.detectors.base import Options
+from mmsimt_features.detectors.base import Setup
 from mmsimt_features.detectors.hub import load_pretrained
 from mmsimt_features.detectors.network import NetworkDetector, normalise, to_regions
 from mmsimt_features.detectors.spec import Spec
@@ -14,9 +14,9 @@ MAX_OVERLAP = 0.7  # below the confident queries come many near copies of them
 
 
 class Detr(NetworkDetector):
-    def __init__(self, spec: Spec, options: Options) -> None:
-        super().__init__(options)
-        self.size = options.size or 800
+    def __init__(self, spec: Spec, setup: Setup) -> None:
+        super().__init__(setup)
+        self.size = setup.size or 800
         self.network, weights = load_pretrained(DetrForObjectDetection, spec.model)
         self.speed_up(self.network.model)
         self.network.to(self.device)

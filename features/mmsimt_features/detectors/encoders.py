@@ -12,11 +12,11 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmsimt_features.detectors.base import Options
+from mmsimt_common.errors import UserError
+from mmsimt_features.detectors.base import Setup
 from mmsimt_features.detectors.hub import load_pretrained, loading
 from mmsimt_features.detectors.network import IMAGENET_MEAN, IMAGENET_STD, NetworkDetector, normalise
 from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.errors import UserError
 from mmsimt_features.store import Regions
 
 CAPTIONS_AT_ONCE = {"cpu": 16, "cuda": 512}
@@ -28,16 +28,16 @@ class Encoder(NetworkDetector):
     mean, std = IMAGENET_MEAN, IMAGENET_STD
     batch_pixels = 250_000
 
-    def __init__(self, spec: Spec, options: Options) -> None:
-        super().__init__(options)
+    def __init__(self, spec: Spec, setup: Setup) -> None:
+        super().__init__(setup)
         self.name = spec.model
         self.network, weights = load_pretrained(getattr(transformers, self.model_class), spec.model, self.kinds)
         config = self.network.config
-        self.size = options.size or self.default_size(config)
+        self.size = setup.size or self.default_size(config)
         self.patches = self.size // config.patch_size  # along a side
         if not self.patches:
             raise UserError(f"size {self.size}: {spec.model} needs at least one patch of {config.patch_size} pixels")
-        cells = min(self.patches, math.isqrt(options.regions - 1))
+        cells = min(self.patches, math.isqrt(setup.regions - 1))
         self.cells = cells if cells > 1 else 0  # one cell would only repeat the whole
         self.max_regions = 1 + self.cells**2
         self.speed_up(self.network)

@@ -8,17 +8,17 @@ from torch import Tensor
 from torchvision.models import get_model, get_model_weights, list_models
 from torchvision.models.detection.image_list import ImageList
 
-from mmsimt_features.detectors.base import Options
+from mmsimt_common.errors import UserError, unknown
+from mmsimt_features.detectors.base import Setup
 from mmsimt_features.detectors.checkpoints import load_weights, read_weights
 from mmsimt_features.detectors.network import normalise
 from mmsimt_features.detectors.rcnn import RcnnDetector
 from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.errors import UserError, unknown
 
 
 class FasterRcnn(RcnnDetector):
-    def __init__(self, spec: Spec, options: Options) -> None:
-        super().__init__(options)
+    def __init__(self, spec: Spec, setup: Setup) -> None:
+        super().__init__(setup)
         if spec.model not in (models := list_models(include="fasterrcnn_*")):
             raise unknown("torchvision model", spec.model, models)
         changes = {"rpn_post_nms_top_n_test": int(spec.values["proposals"])} if "proposals" in spec.values else {}
@@ -35,7 +35,7 @@ class FasterRcnn(RcnnDetector):
             self.classes = published.meta["categories"]
         self.classes = spec.class_names() or self.classes
         self.heads = self.network.roi_heads
-        self.size = options.size or self.network.transform.min_size[-1]
+        self.size = setup.size or self.network.transform.min_size[-1]
         self.max_overlap = self.heads.nms_thresh
         self.run_fast(self.network.backbone, self.network.rpn.head, self.heads.box_head)
         self.network.eval().to(self.device)

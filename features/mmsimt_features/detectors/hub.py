@@ -11,7 +11,7 @@ import huggingface_hub
 import transformers
 from transformers.utils import cached_file
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from mmsimt_features.detectors.base import Detector, Options
+from mmsimt_common.devices import choose_device, fast_half
+from mmsimt_common.errors import UserError
+from mmsimt_common.files import checksum
+from mmsimt_features.detectors.base import Detector, Setup
 from mmsimt_features.detectors.onednn import use_onednn
 from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.devices import choose_device, fast_half
-from mmsimt_features.errors import UserError
-from mmsimt_features.files import checksum
 from mmsimt_features.record import DetectorRecord
 from mmsimt_features.store import Regions
 
@@ -30,13 +30,13 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class NetworkDetector(Detector):
     size: int
 
-    def __init__(self, options: Options) -> None:
-        self.device = choose_device(options.device)
-        self.max_regions = options.regions
+    def __init__(self, setup: Setup) -> None:
+        self.device = choose_device(setup.device)
+        self.max_regions = setup.regions
         on_gpu = self.device.type == "cuda"
         fast = ["float32", *["float16"] * on_gpu, *["bfloat16"] * fast_half(self.device)]
-        self.precision = options.precision or fast[-1]
-        self.dtype = getattr(torch, self.precision if options.exact_precision or self.precision in fast else "float32")
+        self.precision = setup.precision or fast[-1]
+        self.dtype = getattr(torch, self.precision if setup.exact_precision or self.precision in fast else "float32")
         if on_gpu:
             self.batch_pixels = GPU_BATCH_PIXELS
 

@@ -5,8 +5,9 @@ torch gives linear layers, and 1 x 1 convolutions on one thread, to MKL, which o
 
 from functools import partial
 
-import torch
 from torch import Tensor, nn
+
+from mmsimt_common.torch_private import onednn_convolution
 
 
 def use_onednn(layers: nn.Module) -> None:
@@ -19,11 +20,11 @@ def use_onednn(layers: nn.Module) -> None:
 
 
 def _pointwise(layer: nn.Conv2d, maps: Tensor) -> Tensor:
-    return torch.mkldnn_convolution(maps, layer.weight, layer.bias, (0, 0), layer.stride, (1, 1), layer.groups)
+    return onednn_convolution(maps, layer.weight, layer.bias, layer.stride, layer.groups)
 
 
 def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
     """The rows are the pixels of a channels-last image, so neither permutation copies."""
     image = inputs.reshape(1, -1, 1, layer.in_features).permute(0, 3, 1, 2)
-    outputs = torch.mkldnn_convolution(image, layer.weight[:, :, None, None], layer.bias, (0, 0), (1, 1), (1, 1), 1)
+    outputs = onednn_convolution(image, layer.weight[:, :, None, None], layer.bias, (1, 1), 1)
     return outputs.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], layer.out_features)

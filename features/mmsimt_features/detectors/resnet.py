@@ -5,18 +5,18 @@ from PIL import Image
 from torch import Tensor
 from transformers import ResNetModel
 
-from mmsimt_features.detectors.base import MAX_REGIONS, Options
+from mmsimt_common.errors import UserError
+from mmsimt_features.detectors.base import MAX_REGIONS, Setup
 from mmsimt_features.detectors.hub import load_pretrained
 from mmsimt_features.detectors.network import STRIDE, NetworkDetector, normalise
 from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.errors import UserError
 from mmsimt_features.store import Regions
 
 
 class ResnetGrid(NetworkDetector):
-    def __init__(self, spec: Spec, options: Options) -> None:
-        super().__init__(options)
-        self.size = options.size or 224
+    def __init__(self, spec: Spec, setup: Setup) -> None:
+        super().__init__(setup)
+        self.size = setup.size or 224
         self.max_regions = (self.size // STRIDE) ** 2  # every cell, whatever `regions` asks for
         if self.size % STRIDE or self.max_regions > MAX_REGIONS:
             raise UserError(f"size {self.size}: resnet needs a multiple of {STRIDE}, for at most {MAX_REGIONS} cells")

@@ -3,9 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from mmsimt_features.detectors.base import Detector, Options
-from mmsimt_features.detectors.spec import Spec
-from mmsimt_features.record import DetectorRecord
+from mmsimt_features.detectors.base import Detector
 from mmsimt_features.store import Regions
 
 COLOURS = 64  # four levels for each of red, green and blue
@@ -17,12 +15,8 @@ MIN_AREA = 0.002
 
 class Tiny(Detector):
     classes = ("patch",)
-
-    def __init__(self, spec: Spec, options: Options) -> None:
-        self.size = options.size or 64
-        self.max_regions = options.regions
-        settings = {"size": self.size, "regions": self.max_regions, "precision": "float32"}
-        self.record = DetectorRecord("tiny", "none", settings, WIDTH)
+    feature_width = WIDTH
+    usual_size = 64
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         return np.asarray(image.resize((self.size, self.size), Image.Resampling.NEAREST))  # blends no colours

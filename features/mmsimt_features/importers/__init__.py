@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
+from mmsimt_common.progress import progress_bar
 from mmsimt_features.importers.archive import list_for, read_archive
 from mmsimt_features.importers.arrays import npy_layout, read_npy, read_npz
 from mmsimt_features.importers.tsv import read_tsv
 from mmsimt_features.names import read_names
-from mmsimt_features.progress import progress_bar
 from mmsimt_features.record import IMPORTED, DetectorRecord
 from mmsimt_features.shards import Shards
 from mmsimt_features.store import FeatureStore

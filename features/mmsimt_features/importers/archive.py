@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 from mmsimt_features.importers.arrays import read_npz
 from mmsimt_features.names import read_names
 from mmsimt_features.writer import Row

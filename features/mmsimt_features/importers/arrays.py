@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from mmsimt_features.errors import UserError
+from mmsimt_common.errors import UserError
 from mmsimt_features.store import Regions
 from mmsimt_features.writer import Row
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmsimt_features.lines import read_raw_lines
+from mmsimt_common.lines import read_raw_lines
 from mmsimt_features.names import file_name, image_id
 from mmsimt_features.store import Regions
 from mmsimt_features.writer import Row, to_half

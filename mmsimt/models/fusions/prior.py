@@ -5,46 +5,20 @@ A predictor says which target pieces the picture makes likelier. A gate says, at
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mmsimt.config.schema import ModelConfig
 from mmsimt.models.fusions.base import Fusion, Reranking
-from mmsimt.models.layers import Memory, prefix_mask
+from mmsimt.models.fusions.reader import PiecePredictor
+from mmsimt.models.layers import Memory
 
-HIDDEN, RANK, GATE = 512, 128, 16
+GATE = 16
 DOUBT = 0.15  # the least that a picture leaves of a piece's odds, since it shows things that go unsaid
-
-
-class PiecePredictor(nn.Module):
-    """For each target piece, the logit that a picture's sentence holds it."""
-
-    centre: Tensor
-    spread: Tensor
-    usual: Tensor
-    regions: Tensor
-
-    def __init__(self, feature_width: int, pieces: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(feature_width))
-        self.register_buffer("spread", torch.ones(()))
-        self.register_buffer("regions", torch.ones(()))  # how many of a picture's it looks at
-        self.register_buffer("usual", torch.zeros(pieces))  # the logits before the picture is seen
-        self.region = nn.Linear(feature_width, HIDDEN)
-        self.summary = nn.Sequential(nn.LayerNorm(HIDDEN), nn.Dropout(0.25), nn.Linear(HIDDEN, RANK))
-        self.output = nn.Linear(RANK, pieces, bias=False)
-        nn.init.zeros_(self.output.weight)
-
-    def standardize(self, regions: Tensor) -> Tensor:
-        return (F.normalize(regions[:, : int(self.regions)].float(), dim=-1) - self.centre) / self.spread
-
-    def forward(self, standardized: Tensor, counts: Tensor) -> Tensor:
-        found = F.relu(self.region(standardized)) * prefix_mask(counts, standardized.shape[1])[..., None]
-        return self.usual + self.output(self.summary(found.amax(1)))
 
 
 class WordPrior(Fusion):
     """Shifts probability among the best next pieces, and leaves their sum as it is."""
 
+    added_later = True
     candidates = 16
 
     def __init__(self, config: ModelConfig, feature_width: int, pieces: int) -> None:
@@ -56,7 +30,7 @@ class WordPrior(Fusion):
         nn.init.zeros_(self.eagerness.get_parameter("2.weight"))
         nn.init.zeros_(self.eagerness.get_parameter("2.bias"))
 
-    def train_gate(self) -> None:
+    def unfreeze(self) -> None:
         """The predictor is fitted apart, and stays as it is."""
         self.requires_grad_().predictor.requires_grad_(False)
 

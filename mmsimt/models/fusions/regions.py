@@ -18,9 +18,7 @@ class RegionFusion(Fusion):
         self.dropout = Dropout(config.dropout)
 
     def see(self, regions: Tensor, counts: Tensor) -> Memory:
-        if self.training and self.config.image_dropout:
-            counts = counts * (torch.rand(len(counts), device=counts.device) >= self.config.image_dropout)
-        projected = self.dropout(self.region_projection(self.pool(regions, counts).float()))
+        projected = self.dropout(self.region_projection(self.pool(regions, counts)))
         projected = torch.where((counts > 0)[:, None, None], projected, self.absent_image.to(projected.dtype))
         return self.index(projected) | {"mask": prefix_mask(counts.clamp(min=1), projected.shape[1])[..., None]}
 
@@ -40,7 +38,7 @@ class Concatenation(RegionFusion):
         nn.init.zeros_(self.image_output.weight)  # training starts from the text-only model
 
     def pool(self, regions: Tensor, counts: Tensor) -> Tensor:
-        return regions.sum(1, keepdim=True, dtype=torch.float32) / counts.clamp(min=1)[:, None, None]
+        return regions.sum(1, keepdim=True) / counts.clamp(min=1)[:, None, None]
 
     def index(self, regions: Tensor) -> Memory:
         return {"share": self.image_output(regions)}

@@ -1,0 +1,7 @@
+"""What runs a model for the engine."""
+
+from mmsimt.backends.base import Backend, Row, Source
+from mmsimt.backends.native import NativeBackend
+from mmsimt.backends.prediction import OutputPieces, Prediction
+
+__all__ = ["Backend", "NativeBackend", "OutputPieces", "Prediction", "Row", "Source"]

@@ -1,0 +1,183 @@
+"""Runs one of mmsimt's own networks, whose encoder is causal, so that nothing is computed twice."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmsimt.backends.base import Backend, Row, Source
+from mmsimt.backends.prediction import Prediction
+from mmsimt.models.cache import Cache, PictureCache, Places, Window
+from mmsimt.models.layers import Memory, prefix_mask, project
+from mmsimt.models.model import Model
+
+
+@dataclass
+class _Held:
+    """A source in the caches."""
+
+    place: int
+    rows: int = 0  # that are open on it
+    encoded: int = 0  # pieces
+
+
+class NativeBackend(Backend):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.network = network = model.network
+        self._start = model.output.start
+        weight = network.output_weight.detach()
+        self._output_weight = weight if self.output.ids is None else weight[self.output.ids]
+        self._reranks = network.fusion.candidates and "action" in network.heads
+        self._sources: dict[Source, _Held] = {}
+        self._rows: dict[Row, int] = {}
+        self._source_places, self._row_places = Places(), Places()
+        self._images, self._encoder, self._memory = PictureCache(), Cache(), Cache()  # by source
+        self._tower, self._queries = Cache(), Cache()  # by row
+
+    def open(self, rows: Sequence[Row]) -> None:
+        new = []
+        for row in rows:
+            self._rows[row] = self._row_places.take()
+            if row.source not in self._sources:
+                self._sources[row.source] = _Held(self._source_places.take())
+                new.append(row.source)
+            self._sources[row.source].rows += 1
+        self._see(new)
+        self._feed(rows, None)
+
+    def extend(self, sources: Sequence[Source]) -> None:
+        grown = {source: held for source in sources if (held := self._sources[source]).encoded < len(source.pieces)}
+        if not grown:
+            return
+        pieces = self._padded([source.pieces[held.encoded :] for source, held in grown.items()])
+        starts = [held.encoded for held in grown.values()]
+        places, first = self.tensor([[held.place for held in grown.values()], starts])
+        positions = first[:, None] + torch.arange(pieces.shape[1], device=self.device)
+        window = Window(self._encoder, places, positions, max(starts) + pieces.shape[1])
+        for cache in (self._encoder, self._memory):
+            cache.reserve(self._source_places.count, window.length)
+        whole = not any(starts) and all(source.final for source in grown)  # nothing more will need the encoder's past
+        memory = self.network.encode(pieces, self._image(places, grown), None if whole else window)
+        self._memory.write_all(places, positions, memory)
+        for source, held in grown.items():
+            held.encoded = len(source.pieces)
+
+    def predict(self, rows: Sequence[Row], behind: int = 0, closed: bool = False) -> Prediction:
+        pictured = [place for place, row in enumerate(rows) if row.source.regions is not None]
+        if not pictured or not self.network.fusion.margin:
+            return self._predict(rows, behind, closed)
+        both = self._predict([*rows, *(rows[place] for place in pictured)], behind, closed, blind=len(rows))
+        return self._overrule(both, len(rows), pictured)
+
+    def attention(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
+        """It takes another pass of the joiner, so that no other policy pays for it."""
+        counts = [row.visible for row in rows]
+        sources, places, visible, ends = self.tensor(
+            [
+                [self._sources[row.source].place for row in rows],
+                [self._rows[row] for row in rows],
+                counts,
+                [row.has_read_all for row in rows],
+            ]
+        )
+        memory, image = self._memory.read_all(sources, max(counts)), self._image(sources, (row.source for row in rows))
+        shares = self.network.attention(memory, image, self._queries.read("query", places, 1), visible[:, None])
+        return shares * prefix_mask(visible - ends, max(counts))[:, None]
+
+    def commit(self, rows: Sequence[Row], states: Tensor) -> None:
+        self._feed(rows, states[:, None])
+
+    def reorder(self, rows: Sequence[Row], origins: Sequence[Row]) -> None:
+        old, new = self.tensor([[self._rows[row] for row in each] for each in (origins, rows)])
+        self._tower.copy(old, new, max(len(row.pieces) for row in rows) + 1)
+        self._queries.copy(old, new, 1)
+
+    def close(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            self._row_places.give_back(self._rows.pop(row))
+            held = self._sources[row.source]
+            held.rows -= 1
+            if not held.rows:
+                self._source_places.give_back(self._sources.pop(row.source).place)
+
+    def _predict(self, rows: Sequence[Row], behind: int, closed: bool, blind: int = 0) -> Prediction:
+        """The first `blind` rows do not see their pictures."""
+        counts = [row.source.unit_ends[max(row.read - behind, 1) - 1] for row in rows]
+        may_end = [closed or (row.has_read_all and not behind) for row in rows]
+        sources, places, visible, ending = self.tensor(
+            [[self._sources[row.source].place for row in rows], [self._rows[row] for row in rows], counts, may_end]
+        )
+        image = self._image(sources, (row.source for row in rows))
+        for values in image.values() if blind else ():
+            values[:blind] = 0
+        if closed:
+            prefixes = [row.read_pieces + [row.source.end] * (not row.has_read_all) for row in rows]
+            memory = self.network.encode(self._padded(prefixes), image)
+            visible = self.tensor([len(prefix) for prefix in prefixes])
+        else:
+            memory = self._memory.read_all(sources, max(counts))
+        states = self.network.join(memory, image, self._queries.read("query", places, 1), visible[:, None])[:, 0]
+        prediction = self.output.prediction(states, project(self.network.readout(states), self._output_weight), ending)
+        if self._reranks and image:
+            return self._rerank(rows, prediction, image, behind)
+        return prediction
+
+    def _overrule(self, both: Prediction, count: int, pictured: list[int]) -> Prediction:
+        """`both` has `count` rows without a picture, and then those at the places `pictured` again, with theirs.
+
+        A picture that only tips a near tie changes a word for nothing, so there the translator's own choice stands.
+        """
+        plain, seen = self.tensor([pictured, range(count, count + len(pictured))])
+        best = both.places
+        lead = both.scores[seen, best[seen]] - both.scores[seen, best[plain]]
+        stands = (lead > 0) & (lead < self.network.fusion.margin)
+        chosen = torch.arange(count, device=self.device).index_copy_(0, plain, torch.where(stands, plain, seen))
+        return Prediction(both.states[chosen], both.scores[chosen], both.barred[chosen], self.output)
+
+    def _feed(self, rows: Sequence[Row], states: Tensor | None) -> None:
+        """Gives the network each row's newest piece, and keeps the query for the piece after it."""
+        lengths = [len(row.pieces) for row in rows]
+        newest = [row.pieces[-1] if row.pieces else self._start for row in rows]
+        places, positions, pieces = self.tensor([[self._rows[row] for row in rows], lengths, newest])
+        window = Window(self._tower, places, positions[:, None], max(lengths) + 1)
+        self._tower.reserve(self._row_places.count, window.length)
+        query = self.network.query(pieces[:, None], states, window)
+        self._queries.reserve(self._row_places.count, 1)
+        self._queries.write("query", places, torch.zeros_like(window.positions), query)
+
+    def _see(self, sources: list[Source]) -> None:
+        detector = self.model.card.detector
+        if not sources or detector is None:
+            return
+        places, image = self.tensor([self._sources[source].place for source in sources]), {}
+        if self._wants_pictures(sources):
+            counts = [0 if source.regions is None else len(source.regions) for source in sources]
+            regions = np.zeros((len(sources), max(1, *counts), detector.width), np.float16)
+            for place, source in enumerate(sources):
+                if source.regions is not None:
+                    regions[place, : counts[place]] = source.regions
+            image = self.network.see(torch.from_numpy(regions).to(self.device), self.tensor(counts))
+        self._images.replace(places, self._source_places.count, image)
+
+    def _image(self, places: Tensor, sources: Iterable[Source]) -> Memory:
+        return self._images.read(places) if self._wants_pictures(sources) else {}
+
+    def _wants_pictures(self, sources: Iterable[Source]) -> bool:
+        return not self.network.fusion.added_later or any(source.regions is not None for source in sources)
+
+    def _rerank(self, rows: Sequence[Row], plain: Prediction, image: Memory, behind: int) -> Prediction:
+        network = self.network
+        scores, places = plain.scores.topk(min(network.fusion.candidates, plain.scores.shape[1]))
+        lag = self.tensor([row.read - behind - row.written for row in rows])
+        writing = network.heads["action"](plain.states, scores[:, :2] - plain.normalizer_given(scores[:, :1]), lag)
+        written = self._padded([row.pieces for row in rows])
+        change, eagerness = network.fusion.rerank(scores, self.output.to_ids(places), written, writing, image)
+        revised = plain.scores.scatter_add_(1, places, change)
+        return replace(plain, scores=revised, extras={"writing": writing + eagerness})
+
+    def _padded(self, rows: list[list[int]]) -> Tensor:
+        longest, pad = max(map(len, rows)), self.model.vocabularies.source.pad
+        return self.tensor([row + [pad] * (longest - len(row)) for row in rows])

@@ -1,0 +1,43 @@
+"""The engine's record of a translation in progress."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mmsimt.backends import Row
+from mmsimt.config.schema import MAX_PIECES
+from mmsimt.policies import Policy
+
+
+@dataclass(eq=False)
+class Hypothesis(Row):
+    """`pieces` and `delays` only ever grow."""
+
+    policy: Policy
+    delays: list[int] = field(default_factory=list)  # source units read when each piece was written
+    opened: bool = False  # in the backend
+    done: bool = False
+    diverted: bool = False  # from a loop, after the whole source was read
+    notes: dict[str, Any] = field(default_factory=dict)
+    runners_up: list[list[int]] = field(default_factory=list)  # the rest of a finished beam, the best first
+
+    @property
+    def capped(self) -> bool:
+        """Whether the output is as long as the source read so far allows."""
+        return len(self.pieces) >= min(self.source.growth * self.visible + 10, self.source.limits[1])
+
+    @property
+    def can_step(self) -> bool:
+        return not self.done and self.read <= len(self.source.unit_ends)
+
+    def catch_up(self) -> None:
+        """Makes the reads that need no decision."""
+        arrived = len(self.source.unit_ends)
+        self.read = max(self.read, self.policy.min_read(self.written))
+        if self.source.final:
+            self.read = min(self.read, arrived)
+            self.done = self.done or not arrived
+        while self.can_step and self.capped:
+            if self.has_read_all:
+                self.done = True
+            else:
+                self.read += 1

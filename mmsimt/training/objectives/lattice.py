@@ -1,0 +1,200 @@
+"""GSiMT's objective: the likelihood of the target, summed over all read/write paths."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmsimt.config.schema import LatticeConfig, TrainingConfig
+from mmsimt.data.batching import Batch
+from mmsimt.lattice import band, log_likelihood, poisson_log_prior, posteriors, word_scores
+from mmsimt.models.fusions import Fusion
+from mmsimt.models.fusions.prior import WordPrior
+from mmsimt.models.layers import Memory
+from mmsimt.models.model import Model
+from mmsimt.models.network import Network
+from mmsimt.training.objectives.base import Objective
+from mmsimt.training.objectives.paths import multi_path_reads
+from mmsimt.training.objectives.shortlist import Shortlist, make_shortlist
+
+CELLS_AT_ONCE = {"cpu": 4096, "cuda": 262_144}  # bounds the joiner's activations; on a CPU they stay in its cache
+GATE_LAG = 2  # units read less units written, up to which a word prior's gate learns at every cell
+REGRET_NATS = 5.0  # under `agreement`, for writing a piece that the whole sentence would surely not have given
+KEPT_BYTES = 4 << 30  # of a frozen backbone's scores, which never change
+
+
+class Cells(NamedTuple):
+    """The scored cells of a batch, packed, so that padding costs nothing."""
+
+    places: Tensor  # in the flattened [batch, target, source] lattice
+    states: Tensor
+    log_probs: Tensor  # of the target piece
+    best: Tensor  # [cells, 2]
+    lag: Tensor
+    shortlist: Shortlist | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in (*self, *(self.shortlist or ())) if isinstance(tensor, Tensor))
+
+
+class Lattice(NamedTuple):
+    """The leading arguments of `mmsimt.lattice`'s functions."""
+
+    token_log_probs: Tensor
+    write_logits: Tensor
+    source_lengths: Tensor
+    target_lengths: Tensor
+    log_prior: Tensor
+
+
+class Towers(NamedTuple):
+    """All that does not depend on the cell."""
+
+    memory: Memory
+    image: Memory
+    query: Tensor
+
+
+def run_towers(network: Network, batch: Batch) -> Towers:
+    image = network.see(batch.regions, batch.region_counts)
+    return Towers(network.encode(batch.source, image), image, network.query(batch.previous, None))
+
+
+def score_cells(network: Network, towers: Towers, batch: Batch, config: LatticeConfig) -> Cells:
+    (sentences, n), m = batch.target.shape, batch.visible.shape[1]
+    device = batch.target.device
+    if config.band and config.band < m:
+        columns = band(batch.source_lengths, batch.target_lengths, n, config.band, config.band_lead)
+    else:
+        columns = torch.arange(m, device=device).expand(sentences, n, m)
+    rows = torch.arange(sentences * n, device=device).view(sentences, n, 1)
+    real = (columns < batch.source_lengths[:, None, None]) & (rows % n < batch.target_lengths[:, None, None])
+    stride = max(1, CELLS_AT_ONCE.get(device.type, 4096) // (sentences * n))
+    places, states = [], []
+    for part, wanted in zip(columns.split(stride, dim=2), real.split(stride, dim=2), strict=True):
+        query = towers.query.repeat_interleave(part.shape[2], dim=1)
+        joined = network.join(towers.memory, towers.image, query, batch.visible.gather(1, part.flatten(1)))
+        kept = wanted.flatten().nonzero()[:, 0]
+        states.append(joined.flatten(0, 1).index_select(0, kept))
+        places.append((rows * m + part).flatten()[kept])
+    packed, place = torch.cat(states), torch.cat(places)
+    row = place // m  # in the flattened [batch, target]
+    lag = place % m + 1 - batch.written.flatten()[row]
+    if config.score == "agreement" or (network.fusion.candidates and towers.image):
+        # An added fusion is judged by the translator's own view of the whole sentence, not by its own.
+        judge = towers._replace(image={}) if network.fusion.added_later else towers
+        whole = network.join(*judge, batch.visible[:, -1:].expand_as(batch.target)).flatten(0, 1)
+        log_probs, shortlist = make_shortlist(network, towers.image, batch, packed, whole, row)
+        return Cells(place, packed, log_probs, shortlist.log_probs[:, :2], lag, shortlist)
+    weight, target = batch.output_layer(network.output_weight)
+    return Cells(place, packed, *word_scores(network.readout(packed), weight, target.flatten()[row]), lag)
+
+
+def spread(values: Tensor, cells: Cells, batch: Batch) -> Tensor:
+    """[batch, target, source]. A cell that was not scored is never written at, and is read through for free."""
+    shape = (*batch.target.shape, batch.visible.shape[1])
+    empty = torch.full(shape, -torch.inf, device=values.device, dtype=torch.promote_types(values.dtype, torch.float32))
+    return empty.flatten().index_copy(0, cells.places, values.to(empty.dtype)).view(shape)
+
+
+def fill_lattice(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> Lattice:
+    return _fill(network, cells, batch, config)[0]
+
+
+def _fill(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> tuple[Lattice, Tensor]:
+    """Also gives what the picture adds to the target's log-probability at each cell."""
+    write_logits = network.heads["action"](cells.states, cells.best, cells.lag)
+    scores, gains = cells.log_probs, torch.zeros_like(cells.log_probs)
+    if shortlist := cells.shortlist:
+        revised = shortlist.log_probs
+        if isinstance(network.fusion, WordPrior) and shortlist.lifts is not None and shortlist.fit is not None:
+            change, eagerness = network.fusion.weigh(
+                revised, write_logits.detach().float(), shortlist.lifts, shortlist.fit
+            )
+            gains = (change * shortlist.is_target).sum(1)
+            scores, revised, write_logits = scores + gains, revised + change, write_logits + eagerness
+        if config.score == "agreement":
+            scores = -REGRET_NATS * shortlist.regret.gather(1, revised.argmax(1, keepdim=True))[:, 0]
+    words, writes = spread(scores, cells, batch), spread(write_logits, cells, batch)
+    return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config)), gains
+
+
+def log_prior(batch: Batch, config: LatticeConfig) -> Tensor:
+    n, m = batch.target.shape[1], batch.visible.shape[1]
+    source, target = batch.source_lengths, batch.target_lengths
+    diagonal = torch.arange(1, n + 1, device=source.device) * (source / target)[:, None]
+    above = torch.arange(1, m + 1, device=source.device) - diagonal[..., None]
+    prior = -config.lag_cost * (above if config.score == "agreement" else above.clamp(min=0))
+    if config.prior == "poisson":
+        prior = prior + poisson_log_prior(source, target, config.rate, config.zeta, shape=(n, m))
+    return prior
+
+
+class LatticeObjective(Objective):
+    trains_head = "action"
+    needs_any_cell = True
+    default_policy = "gsimt"
+
+    def __init__(self, model: Model, config: TrainingConfig) -> None:
+        super().__init__(model, config)
+        self.lattice = config.lattice
+        self.fixed_batches = self.lattice.frozen
+        self._kept: dict[tuple[int, ...], Cells] = {}
+        self._kept_bytes = 0
+
+    @classmethod
+    def freezes_translator(cls, config: TrainingConfig) -> bool:
+        return config.lattice.frozen
+
+    @classmethod
+    def fits(cls, fusion: type[Fusion], config: TrainingConfig) -> bool:
+        return config.lattice.frozen and issubclass(fusion, WordPrior)
+
+    @classmethod
+    def uses(cls, fusion: type[Fusion], config: TrainingConfig) -> bool:
+        return config.lattice.frozen
+
+    def forward(self, batch: Batch) -> Tensor:
+        if self.lattice.frozen:
+            return self._loss(self._frozen_cells(batch), batch)[0]
+        towers = run_towers(self.network, batch)
+        if self.lattice.gradient == "exact":
+            return self._loss(score_cells(self.network, towers, batch, self.lattice), batch)[0]
+        return self._sampled(towers, batch)
+
+    def _loss(self, cells: Cells, batch: Batch) -> tuple[Tensor, Lattice]:
+        lattice, gains = _fill(self.network, cells, batch, self.lattice)
+        # A low threshold writes at cells that the posterior seldom visits, so a word prior's gate learns at those too.
+        near = cells.lag.abs() <= GATE_LAG
+        return -log_likelihood(*lattice, self.lattice.top_k).sum() - (gains * near).sum(), lattice
+
+    def _sampled(self, towers: Towers, batch: Batch) -> Tensor:
+        """The action head gets its exact gradient. The backbone gets that of one cell per row, drawn from the
+        posterior, which is unbiased for the word scores.
+        """
+        self.network.eval()
+        with torch.no_grad():
+            cells = score_cells(self.network, towers, batch, self.lattice)
+        torch.clear_autocast_cache()  # torch 2.10 would reuse the weights just cast, which carry no gradient
+        self.network.train()
+        loss, lattice = self._loss(cells, batch)
+        with torch.no_grad():
+            posterior = posteriors(*lattice, self.lattice.top_k)
+            drawn = (posterior / torch.empty_like(posterior).exponential_()).argmax(2)
+            # Cells that the posterior never visits would be forgotten, so some sentences follow a multi-path instead.
+            rehearse = torch.rand(len(drawn), 1, device=drawn.device) < self.lattice.rehearsal
+            drawn = torch.where(rehearse, multi_path_reads(batch, self.config) - 1, drawn)
+        words = self.nll(lambda: self.network.join(*towers, batch.visible.gather(1, drawn)), batch)
+        return loss + (words - words.detach())
+
+    @torch.no_grad()
+    def _frozen_cells(self, batch: Batch) -> Cells:
+        if batch.pairs in self._kept:
+            return self._kept[batch.pairs]
+        self.network.train(self.lattice.noisy)
+        cells = score_cells(self.network, run_towers(self.network, batch), batch, self.lattice)
+        self._kept_bytes += cells.nbytes
+        if self._kept_bytes <= KEPT_BYTES:
+            self._kept[batch.pairs] = cells
+        return cells

@@ -1,0 +1,57 @@
+"""The best few pieces of each cell: what a word prior reranks, and what `lattice.score: agreement` judges."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mmsimt.data.batching import Batch
+from mmsimt.models.fusions.prior import WordPrior
+from mmsimt.models.layers import Memory, prefix_mask
+from mmsimt.models.network import Network
+
+CELLS_AT_ONCE = {"cpu": 512, "cuda": 16_384}
+
+
+class Shortlist(NamedTuple):
+    log_probs: Tensor  # [cells, candidates], the best first
+    is_target: Tensor
+    regret: Tensor  # how much less likely than its own best piece the whole sentence makes each
+    lifts: Tensor | None = None
+    fit: Tensor | None = None  # [cells, 1]
+
+
+def make_shortlist(
+    network: Network, image: Memory, batch: Batch, states: Tensor, whole_states: Tensor, row: Tensor
+) -> tuple[Tensor, Shortlist]:
+    """Also gives the target's log-probability at each cell.
+
+    `whole_states` have read everything, one for each place of the flattened target. `row` is each cell's place there.
+    """
+    weight, target = batch.output_layer(network.output_weight)
+    prior = network.fusion if isinstance(network.fusion, WordPrior) and image else None
+    count, step = min(prior.candidates if prior else 2, len(weight)), CELLS_AT_ONCE.get(states.device.type, 512)
+    wanted, parts = target.flatten()[row, None], []
+    for own, piece in zip(states.split(step), wanted.split(step), strict=True):
+        every = F.linear(network.readout(own), weight).float().log_softmax(1)
+        parts.append((every.gather(1, piece), *(every.topk(count) if prior or not every.is_cpu else _best_two(every))))
+    log_probs, best, places = (torch.cat(part) for part in zip(*parts, strict=True))
+    whole = F.linear(network.readout(whole_states), weight).float().softmax(1)
+    shortlist = Shortlist(best, places == wanted, whole.amax(1)[row, None] - whole[row[:, None], places])
+    if prior:
+        ids = batch.output.pieces
+        pieces = places if ids is None else torch.from_numpy(ids).to(places.device)[places]
+        sentence, position = row // target.shape[1], row % target.shape[1]
+        written = batch.target[sentence] * prefix_mask(position, target.shape[1])
+        lifts, fit = prior.evidence(image, sentence, pieces, written)
+        shortlist = shortlist._replace(lifts=lifts, fit=fit)
+    return log_probs[:, 0], shortlist
+
+
+def _best_two(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """`topk(2)` through numpy's argmax, which on a CPU is vectorised."""
+    first = torch.from_numpy(scores.detach().numpy().argmax(1))[:, None]
+    second = torch.from_numpy(scores.detach().scatter(1, first, -torch.inf).numpy().argmax(1))[:, None]
+    places = torch.cat([first, second], dim=1)
+    return scores.gather(1, places), places

@@ -1,0 +1,1 @@
+"""What the translator and the feature extractor both need. It imports neither."""

@@ -1,0 +1,36 @@
+"""Which device to compute on."""
+
+import math
+import os
+
+import torch
+
+from mmsimt_common.errors import UserError
+from mmsimt_common.torch_private import cpu_multiplies_bfloat16
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or else a GPU if there is one. Under torchrun, `cuda` means this process's own GPU."""
+    if name is None or name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if torch.backends.mps.is_available():
+        present.append("mps")
+    if name not in present:
+        raise UserError(f"There is no device {name!r} here. Devices: {', '.join(present)}")
+    return torch.device(name)
+
+
+def fast_half(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 matrices natively. Emulated, that is slower than float32."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and cpu_multiplies_bfloat16()
+
+
+def host_memory() -> float:
+    """In bytes; without end where the system does not say."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
