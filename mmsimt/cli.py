@@ -28,7 +28,9 @@ app.add_typer(features_cli.app, name="features")
 
 Config = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped one: configs/demo.yaml.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in training.epochs=5.")]
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model folder or a shipped name.")]
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A run folder, a model folder, a shipped name or hf:NAME.")
+]
 Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By default, a GPU if there is one.")]
 PolicySpec = Annotated[str | None, typer.Option(help="As in wait-k:k=3. By default, the model's own.")]
@@ -38,7 +40,7 @@ Features = Annotated[Path | None, typer.Option(help="A feature file; needs --ima
 ImageList = Annotated[Path | None, typer.Option(help="One image name per sentence.")]
 Picture = Annotated[Path | None, typer.Option(help="One picture for all the sentences.")]
 Segment = Annotated[bool, typer.Option("--segment", help="Find sentence ends, as in a speech recogniser's output.")]
-Pair = Annotated[str | None, typer.Option(help="As in en-fr, for a model with several pairs.")]
+Pair = Annotated[str | None, typer.Option(help="As in en-fr, for hf:NAME or a model with several pairs.")]
 BleuTokenizer = Annotated[str | None, typer.Option(help="sacrebleu's. By default, the one that fits the references.")]
 Unfinished = Annotated[bool, typer.Option("--unfinished", help="Take a model whose training has not ended.")]
 Plugins = Annotated[list[str] | None, typer.Option(metavar="MODULE", help="Allow a model this plug-in. Repeatable.")]
@@ -88,6 +90,24 @@ def train(
 
     name = system or next(iter(experiment.systems))
     print(running.dry_run(experiment, out, name) if dry_run else running.train(experiment, out, name, device))
+
+
+@app.command()
+def adapt(
+    model: Annotated[
+        str, typer.Argument(metavar="hf:NAME", help="A translator on the Hugging Face hub or in a folder.")
+    ],
+    pair: Annotated[str, typer.Option(help="As in en-de.")],
+    text: Annotated[Path, typer.Option(help="Source text like that to be translated, one sentence a line.")],
+    out: Out,
+    lag: Annotated[float, typer.Option(min=0.5, max=20, help="The wanted average lagging, in words.")] = 3.5,
+    sentences: Annotated[int, typer.Option(min=1, help="The most that the policy learns from.")] = 1200,
+    device: Device = None,
+) -> None:
+    """Learn GSiMT's policy for a pretrained translator, from source text alone. Resumes."""
+    from mmsimt.experiment.adapting import adapt
+
+    print(adapt(model, pair, text, out, lag, sentences, device))
 
 
 @app.command()
@@ -237,7 +257,9 @@ def serve(
 
 
 @app.command()
-def export(model: ModelName, out: Out, unfinished: Unfinished = False, plugin: Plugins = None) -> None:
+def export(
+    model: ModelName, out: Out, unfinished: Unfinished = False, pair: Pair = None, plugin: Plugins = None
+) -> None:
     """Copy a model to a folder of its own, with float16 weights, for sharing."""
     _check_finished(model, unfinished)
     import torch
@@ -246,8 +268,9 @@ def export(model: ModelName, out: Out, unfinished: Unfinished = False, plugin: P
     from mmsimt.models.model import Model
     from mmsimt_common.files import filling
 
-    loaded = Model.load(model, plugin or ())
-    if loaded.pair:  # the name chose it
+    loaded = Model.load(model, plugin or (), pair)
+    loaded = loaded.for_pair(pair) if pair else loaded
+    if loaded.pair:  # the name or the option chose it
         loaded.card = loaded.card.model_copy(update={"pairs": (loaded.direction,)})
     with filling(out, last=CARD) as staging:
         loaded.save(staging, torch.float16)
@@ -301,8 +324,8 @@ def _check_finished(model: str, allowed: bool) -> bool:
 def _load(model: str, device: str | None, pair: str | None, plugins: list[str] | None) -> "Translator":
     from mmsimt.config.folders import find_model, unfinished
 
-    found, _ = find_model(model)  # a mistyped name is reported before torch is imported
-    if folder := unfinished(model):
+    if folder := unfinished(model):  # a mistyped name, too, is reported before torch is imported
+        found, _ = find_model(model)
         logging.getLogger("mmsimt").warning("The training of %s has not ended. This is %s as it stands.", folder, found)
     from mmsimt.decoding.translator import Translator
 

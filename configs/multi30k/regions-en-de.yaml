@@ -1,4 +1,4 @@
-# The word prior from a detector's regions in place of SigLIP, on the shipped translator.
+# An adapter for a detector's regions in place of SigLIP, on the shipped translator.
 #   mmsimt run configs/multi30k/regions-en-de.yaml features.images=PHOTOGRAPHS --out runs/regions
 # For the published bottom-up features, give features.file instead.
 base: data.yaml
@@ -6,19 +6,31 @@ features: {detector: detr, size: 224}
 
 systems:
   regions:
-    init: multi30k
-    model: {dropout: 0.25}
+    init: pictured
+    lag: 2.4
     training:
       objective: lattice
-      lattice: {score: agreement, zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
-      prior: {epochs: 12}
-      pairs: 4500
-      epochs: 8
+      lattice: {score: agreement, prior: none, lag_cost: 0.12, band: 8, band_lead: -3}
+      pairs: 6000
+      epochs: 2
       batch_tokens: 1000
       optimizer: adamw
-      learning_rate: 3e-3
+      learning_rate: 1e-3
       warmup: 20
-      validate_every: 8
+      validate_every: 2
     curves:
-      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.8/0.92/0.98
+      GSiMT: gsimt:threshold=0.1/0.3/0.6/0.9
     image_ablation: true
+
+  pictured:
+    init: multi30k
+    training:
+      objective: anticipation
+      options: {reference_share: 0.2}
+      prior: {epochs: 12, mismatched: 0.05}
+      epochs: 4
+      batch_tokens: 1000
+      learning_rate: 2e-3
+      warmup: 20
+      validate_every: 4
+    curves: {}

@@ -17,10 +17,7 @@ model:
 systems:
   shipped:
     init: gsimt
-    policy:
-      en-de: gsimt:threshold=0.96
-      en-fr: gsimt:threshold=0.997
-      en-cs: gsimt:threshold=0.96
+    lag: {en-de: 2.4, en-fr: 2.85, en-cs: 2.45}
     training: {objective: segmenter, rewrites: everyday, epochs: 2, batch_tokens: 1500, optimizer: adamw, learning_rate: 6e-3, warmup: 30, validate_every: 2, precision: float32}
     curves: {}
 
@@ -28,7 +25,7 @@ systems:
     init: pictured
     training:
       objective: lattice
-      lattice: {score: agreement, prior: none, lag_cost: 0.15, band: 8, band_lead: -3}
+      lattice: {score: agreement, prior: none, lag_cost: 0.12, band: 8, band_lead: -3}
       rewrites: everyday
       pairs: 45000
       epochs: 3
@@ -38,15 +35,16 @@ systems:
       warmup: 20
       validate_every: 3
     curves:
-      GSiMT: gsimt:threshold=0.2/0.4/0.6/0.8/0.92/0.98
+      GSiMT: gsimt:threshold=0.1/0.3/0.55/0.75/0.88/0.97
     image_ablation: true
 
   pictured:
     init: distilled
     features: {detector: siglip}
-    model: {fusion: adapter}
+    model: {fusion: adapter, fusion_options: {margin: 1.5}}
     training:
       objective: anticipation
+      options: {reference_share: 0.2}
       prior: {mismatched: 0.05}
       epochs: 2
       batch_tokens: 2000

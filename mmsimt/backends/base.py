@@ -53,6 +53,10 @@ class Row:
     def visible(self) -> int:
         return self.source.unit_ends[self.read - 1]
 
+    def visible_before(self, behind: int) -> int:
+        """Without the last few units."""
+        return self.source.unit_ends[self.read - behind - 1] if self.read > behind else 0
+
     @property
     def read_pieces(self) -> list[int]:
         return self.source.pieces[: self.visible]

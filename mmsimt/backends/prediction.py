@@ -10,6 +10,11 @@ from torch import Tensor
 from mmsimt.data.tokenizer import Tokenizer
 
 
+def best_places(scores: Tensor) -> Tensor:
+    """`argmax(1)`. On a CPU, numpy's is vectorised and torch's is not."""
+    return torch.from_numpy(scores.detach().numpy().argmax(1)) if scores.is_cpu else scores.argmax(1)
+
+
 class OutputPieces:
     """The pieces that a target language may write. A place among them is a column of the logits."""
 
@@ -46,15 +51,12 @@ class Prediction:
     output: OutputPieces
     extras: dict[str, Tensor] = field(default_factory=dict)  # whatever else the backend knows, each [batch, ...]
     chosen: Tensor | None = None  # [batch]: the best places, where they are not those of the highest scores
+    normalized: bool = False  # the scores are log-probabilities already
 
     @cached_property
     def places(self) -> Tensor:
         """[batch]: the best piece's column of `scores`."""
-        if self.chosen is not None:
-            return self.chosen
-        if self.scores.is_cpu:  # there, numpy's argmax is vectorised and torch's is not
-            return torch.from_numpy(self.scores.numpy().argmax(1))
-        return self.scores.argmax(1)
+        return best_places(self.scores) if self.chosen is None else self.chosen
 
     @cached_property
     def pieces(self) -> Tensor:
@@ -101,7 +103,9 @@ class Prediction:
     def __getitem__(self, rows: slice) -> "Prediction":
         extras = {name: values[rows] for name, values in self.extras.items()}
         chosen = None if self.chosen is None else self.chosen[rows]
-        return Prediction(self.states[rows], self.scores[rows], self.barred[rows], self.output, extras, chosen)
+        return Prediction(
+            self.states[rows], self.scores[rows], self.barred[rows], self.output, extras, chosen, self.normalized
+        )
 
     @cached_property
     def _first(self) -> Tensor:
@@ -109,4 +113,4 @@ class Prediction:
 
     @cached_property
     def _normalizer(self) -> Tensor:
-        return self.normalizer_given(self._first)
+        return torch.zeros_like(self._first) if self.normalized else self.normalizer_given(self._first)

@@ -1,12 +1,15 @@
 """`mmsimt inspect`: one sentence's lattice, drawn."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from mmsimt.backends import backend_for
 from mmsimt.config.schema import LatticeConfig
 from mmsimt.data.batching import Batch, collate
 from mmsimt.data.tokenizer import STAND_INS
@@ -16,7 +19,8 @@ from mmsimt.decoding.sentence import Reader
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.effects import Effect, picture_effects
 from mmsimt.lattice import best_path, posteriors
-from mmsimt.training.objectives.lattice import fill_lattice, run_towers, score_cells
+from mmsimt.training.objectives.lattice import Lattice, fill_lattice, log_prior, run_towers, score_cells
+from mmsimt.training.objectives.prefixes import score_prefixes
 from mmsimt_common.errors import UserError
 from mmsimt_common.files import DRAWN_BY, check_drawing, replacing
 
@@ -39,7 +43,7 @@ def draw_lattice(
     """It prints the score of a `target`. With a picture that is optional, it prints and marks what the picture did."""
     model, network = translator.model, translator.model.network
     if "action" not in network.heads:
-        raise UserError("Only a model trained with the lattice objective has a lattice to draw")
+        raise UserError("Only a model trained with the lattice objective, or by `mmsimt adapt`, has a lattice to draw")
     if out.suffix.lower() not in MAKER_KEYS:
         raise UserError(f"--out must end in .png, .pdf or .svg, not {out}")
     check_drawing(out, image)
@@ -50,8 +54,7 @@ def draw_lattice(
     if max(len(ends), len(pieces)) > MAX_SIDE:
         raise UserError(f"Neither side may pass the limit of {MAX_SIDE} units")
 
-    batch, config = _batch(reader, pieces, regions).to(network.device), LatticeConfig(zeta=zeta)
-    lattice = fill_lattice(network, score_cells(network, run_towers(network, batch), batch, config), batch, config)
+    lattice = _lattice(reader, pieces, regions, LatticeConfig(zeta=zeta))
     writing = lattice.write_logits.sigmoid()
     writing[..., -1] = 1  # nothing is left to read
     panels = {
@@ -65,7 +68,8 @@ def draw_lattice(
     units = [
         model.vocabularies.source.decode(reader.source.pieces[a:b]) for a, b in zip([0, *ends], ends, strict=False)
     ]
-    rows = [vocabulary.texts[piece] + ("" if vocabulary.ends_word[piece] else "·") for piece in pieces]
+    rows = [vocabulary.spell([piece]).strip() + ("" if vocabulary.ends_word[piece] else "·") for piece in pieces]
+    rows = ["(word ends)" if piece == vocabulary.word_end else row for piece, row in zip(pieces, rows, strict=True)]
     effects: list[Effect] = []
     if regions is not None and target is None and not model.card.model.needs_image:
         _, plain = _decode(translator, source, policy, None, tokenized)
@@ -87,6 +91,19 @@ def _decode(
     decoded = Hypothesis(readers[0].source, translator.policy(policy))
     translator.engine().advance([decoded])
     return readers[0], decoded
+
+
+def _lattice(reader: Reader, pieces: list[int], regions: np.ndarray | None, config: LatticeConfig) -> Lattice:
+    model, network = reader.model, reader.model.network
+    batch = _batch(reader, pieces, regions).to(network.device)
+    if not model.card.pretrained:
+        return fill_lattice(network, score_cells(network, run_towers(network, batch), batch, config), batch, config)
+    backend: Any = backend_for(model)
+    cells = score_prefixes(backend, [reader.source], batch.target.tolist(), (-math.inf, math.inf))
+    batch = batch._replace(
+        visible=batch.visible.new_tensor([reader.source.unit_ends]), source_lengths=cells.source_lengths
+    )
+    return cells.lattice(network, cells.log_probs, 0)._replace(log_prior=log_prior(batch, config))
 
 
 def _batch(reader: Reader, pieces: list[int], regions: np.ndarray | None) -> Batch:

@@ -2,18 +2,20 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from mmsimt.config.folders import CARD, read_versioned
+from mmsimt.config.folders import CARD, HUB, read_versioned
 from mmsimt.config.options import Options, validate
 from mmsimt.config.parts import ARCHITECTURES, FUSIONS, HEADS
-from mmsimt.config.schema import ModelConfig, OwnOptions, Positive, Unit
+from mmsimt.config.schema import PRETRAINED, ModelConfig, OwnOptions, Positive, Unit, parse_pair
 from mmsimt_common.errors import UserError
 from mmsimt_features.record import DetectorRecord
 
 FORMAT = 2
+PRETRAINED_POLICY = "wait-k:k=5"
+PRETRAINED_RATIO = 0.4  # source words for each target piece, where the end of a word is a piece too
 
 
 class Direction(Options):
@@ -29,6 +31,13 @@ class Direction(Options):
         return f"{self.source}-{self.target}"
 
 
+class Pretrained(Options):
+    """A translator that is not stored with the model."""
+
+    name: str  # on the hub, or a folder
+    revision: str | None = None  # its commit, or a digest of the folder's weights
+
+
 class Card(Options):
     format: int = FORMAT  # that it was read from
     pairs: Annotated[tuple[Direction, ...], Field(min_length=1)]
@@ -39,6 +48,23 @@ class Card(Options):
     head_options: dict[str, OwnOptions] = {}
     stand_ins: bool = False  # it has learned to copy the stand-ins for numbers and names
     detector: DetectorRecord | None = None
+    pretrained: Pretrained | None = None
+
+    @model_validator(mode="after")
+    def _pretrained_has_one_pair(self) -> Self:
+        if (self.model.architecture == PRETRAINED) != bool(self.pretrained) or (self.pretrained and self.pairs[1:]):
+            raise ValueError("a pretrained translator needs its name, its own architecture and just one pair")
+        return self
+
+    @classmethod
+    def of_pretrained(cls, name: str, pair: str | None) -> Self:
+        """For `hf:NAME`, to which nothing has been added."""
+        if pair is None:
+            raise UserError(f"Say what {name} is to translate: --pair en-de, or in Python pair=.")
+        source, target = parse_pair(pair)
+        direction = Direction(source=source, target=target, policy=PRETRAINED_POLICY, length_ratio=PRETRAINED_RATIO)
+        model, pretrained = ModelConfig(architecture=PRETRAINED), Pretrained(name=name.removeprefix(HUB))
+        return cls(pairs=(direction,), tokenized=False, unit="word", model=model, pretrained=pretrained)
 
     def direction(self, pair: str | None) -> Direction:
         if pair is None and len(self.pairs) == 1:

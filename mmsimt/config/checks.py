@@ -1,11 +1,11 @@
 """Asks a system's parts whether they fit together. This imports them, so it comes after all else is checked."""
 
-from collections.abc import Iterator
 from typing import Any
 
+from mmsimt.config.folders import HUB
 from mmsimt.config.options import spec_name, validate
 from mmsimt.config.parts import ARCHITECTURES, FUSIONS, HEADS, OBJECTIVES
-from mmsimt.config.schema import ModelConfig, SystemConfig, TrainingConfig
+from mmsimt.config.schema import PRETRAINED, ModelConfig, SystemConfig, TrainingConfig
 from mmsimt_common.errors import UserError
 from mmsimt_common.plugins import import_path, modules_named
 
@@ -33,6 +33,10 @@ def settle_parts(system: SystemConfig, inherited_fusion: str | None) -> SystemCo
     """
     model, training = system.model, system.training
     network, fusion, objective = model.network_class, model.fusion_class, training.objective_class
+    if model.architecture == PRETRAINED:
+        _check_pretrained(system)
+    elif "own" not in objective.translators:
+        raise UserError(f"the {training.objective} objective is for a pretrained translator: give init: {HUB}NAME")
     if objective.needs_any_cell and not network.scores_any_cell:
         raise UserError(f"the {training.objective} objective needs model.architecture: transformer, or one like it")
     if system.freezes_translator and system.init is None:
@@ -96,6 +100,13 @@ def _values(tree: Any) -> list[Any]:
     if isinstance(tree, dict):
         return list(tree.values())
     return list(tree) if isinstance(tree, list | tuple) else [tree]
+
+
+def _check_pretrained(system: SystemConfig) -> None:
+    if "pretrained" not in system.training.objective_class.translators:
+        raise UserError("a pretrained translator stays as it is: give it training.objective: adapt or segmenter")
+    if system.data.pairs[1:] or system.data.tokenized or system.data.unit != "word" or system.model.fusion != "none":
+        raise UserError("a pretrained translator takes one pair, ordinary text in words, and no picture")
 
 
 def _head_class(objective: Any) -> Any:

@@ -11,6 +11,7 @@ CHECKPOINT = "checkpoint.pt"
 RECORD = "record.json"  # in a model's folder; written last, so it also says that training has finished
 RUN_RECORD = "run.json"
 RUN_FORMAT = 2
+HUB = "hf:"  # begins the name of a pretrained translator, which has no folder of ours
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 
 
@@ -22,6 +23,10 @@ def shipped_models() -> dict[str, tuple[Path, str | None]]:
         names[card.parent.name] = (card.parent, None)
         names |= {f"{card.parent.name}-{pair}": (card.parent, pair) for pair in pairs if len(pairs) > 1}
     return names
+
+
+def is_pretrained(name: str | Path) -> bool:
+    return str(name).startswith(HUB)
 
 
 def find_model(name: str | Path) -> tuple[Path, str | None]:
@@ -36,7 +41,7 @@ def find_model(name: str | Path) -> tuple[Path, str | None]:
         raise UserError(f"The run folder {path} holds no trained model yet")
     if str(name) in (shipped := shipped_models()):
         return shipped[str(name)]
-    raise UserError(f"{unknown('model', str(name), shipped)}, or the path of a model folder or a run folder")
+    raise UserError(f"{unknown('model', str(name), shipped)}, the path of a model folder or a run folder, or {HUB}NAME")
 
 
 def model_folder(run: Path, system: str, repeat: int = 0) -> Path:
@@ -52,6 +57,8 @@ def system_folders(run: Path) -> list[Path]:
 
 def unfinished(name: str | Path) -> Path | None:
     """The folder of the model that this name stands for, or will stand for, if its training has not ended."""
+    if is_pretrained(name):
+        return None
     path, (found, _) = Path(name), find_model(name)
     if found != path and (path / RUN_RECORD).is_file():
         first = system_folders(path)[0]

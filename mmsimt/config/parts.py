@@ -12,6 +12,7 @@ OBJECTIVES = Registry(
         "consecutive": "mmsimt.training.objectives.paths.ConsecutiveObjective",
         "lattice": "mmsimt.training.objectives.lattice.LatticeObjective",
         "anticipation": "mmsimt.training.objectives.anticipation.AnticipationObjective",
+        "adapt": "mmsimt.training.objectives.adapt.AdaptObjective",
         "rl": "mmsimt.training.objectives.reinforce.ReinforceObjective",
         "meaningful-unit": "mmsimt.training.objectives.units.UnitObjective",
         "segmenter": "mmsimt.training.objectives.sentence_starts.SentenceStartObjective",
@@ -21,7 +22,11 @@ ARCHITECTURES = Registry(
     "architecture",
     "mmsimt.architectures",
     "mmsimt.models.network.Network",
-    {"transformer": "mmsimt.models.transformer.Transformer", "gru": "mmsimt.models.gru.ConditionalGru"},
+    {
+        "transformer": "mmsimt.models.transformer.Transformer",
+        "gru": "mmsimt.models.gru.ConditionalGru",
+        "pretrained": "mmsimt.models.hub.network.PretrainedNetwork",
+    },
 )
 FUSIONS = Registry(
     "fusion",
@@ -59,6 +64,8 @@ POLICIES = Registry(
         "meaningful-unit": "mmsimt.policies.learned.MeaningfulUnit",
         "wait-if-diff": "mmsimt.policies.rules.WaitIfDiff",
         "wait-if-worse": "mmsimt.policies.rules.WaitIfWorse",
+        "align-att": "mmsimt.policies.offline.AlignAtt",
+        "local-agreement": "mmsimt.policies.offline.LocalAgreement",
         "consecutive": "mmsimt.policies.rules.Consecutive",
     },
 )

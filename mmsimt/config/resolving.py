@@ -7,10 +7,18 @@ from pydantic import BaseModel
 
 from mmsimt.config.card import read_card
 from mmsimt.config.checks import check_names, modules_in, modules_used, settle_parts
-from mmsimt.config.folders import find_model
+from mmsimt.config.folders import find_model, is_pretrained
 from mmsimt.config.ignored import why_ignored
 from mmsimt.config.options import validate
-from mmsimt.config.schema import DataConfig, Experiment, FeaturesConfig, ModelConfig, SystemConfig, TrainingConfig
+from mmsimt.config.schema import (
+    PRETRAINED,
+    DataConfig,
+    Experiment,
+    FeaturesConfig,
+    ModelConfig,
+    SystemConfig,
+    TrainingConfig,
+)
 from mmsimt.config.trees import Merged, Tree, leaves, merge
 from mmsimt_common.errors import UserError, unknown
 from mmsimt_common.plugins import NotAllowed
@@ -115,6 +123,8 @@ def _lay_over(below: Tree, above: Tree) -> Tree:
 
 def _of_model(system: Tree, plugins: Collection[str]) -> Tree:
     """The settings of the MODEL that `init` names. One that is missing is reported only if training needs it."""
+    if is_pretrained(system.get("init") or ""):
+        return {"model": {"architecture": PRETRAINED}}
     try:
         card = read_card(find_model(str(system["init"]))[0], plugins)
     except NotAllowed:

@@ -14,6 +14,7 @@ from mmsimt.config.parts import ARCHITECTURES, FUSIONS, OBJECTIVES
 from mmsimt_common.errors import UserError, unknown
 
 MAX_PIECES = 1024  # per sentence, in training and in translation
+PRETRAINED = "pretrained"  # the architecture of a model whose translator is one of transformers'
 
 Size = Annotated[int, Field(gt=0, le=1_000_000_000)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
@@ -271,6 +272,7 @@ class SystemConfig(Options):
     training: TrainingConfig = TrainingConfig()
     init: str | None = None  # start from another system of this config, or from any MODEL
     policy: str | dict[str, str] | None = None  # the model's default, or each pair's; None follows the objective
+    lag: Positive | dict[str, Positive] | None = None  # or this, for which validation chooses the gsimt threshold
     curves: dict[str, Strings] | None = None  # label -> policy specs; None scores the default policy
     image_ablation: bool = False  # also score with shuffled images, and with none where the model allows
 
@@ -280,9 +282,15 @@ class SystemConfig(Options):
         if self.training.distillation != "added" and self.training.teacher is None:
             raise ValueError("training.distillation needs training.teacher")
         pairs = [data.pair for data in self.data.each_pair()]
-        for key, by_pair in (("policy", self.policy), ("training.pair_weights", self.training.pair_weights)):
+        for key, by_pair in (
+            ("policy", self.policy),
+            ("lag", self.lag),
+            ("training.pair_weights", self.training.pair_weights),
+        ):
             if isinstance(by_pair, dict) and (strangers := by_pair.keys() - pairs):
                 raise unknown(f"pair under {key}", min(strangers), pairs)
+        if any(self.lag_of(pair) and self.policy_of(pair) for pair in pairs):
+            raise ValueError("lag chooses the default policy, so give either policy or lag")
         splits = (self.data.train, self.data.valid, self.data.test)
         if self.uses_features and not all(split.images for split in splits if split):
             raise ValueError("needs an image list for every split: set data.train.images and its siblings")
@@ -291,6 +299,9 @@ class SystemConfig(Options):
     def labels(self, name: str) -> list[str]:
         """Of its curves. `name` is its key in the config."""
         return [name] if self.curves is None else list(self.curves)
+
+    def lag_of(self, pair: str) -> float | None:
+        return self.lag.get(pair) if isinstance(self.lag, dict) else self.lag
 
     def policy_of(self, pair: str) -> str | None:
         return self.policy.get(pair) if isinstance(self.policy, dict) else self.policy

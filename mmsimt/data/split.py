@@ -113,7 +113,5 @@ def _config(languages: list[str], tokenized: bool, pictures: Path | None) -> str
     systems: dict[str, Any] = {"translator": {"training": {"rewrites": "everyday"}}}
     config: dict[str, Any] = {"base": "configs/own.yaml", "data": data}
     if pictures:
-        data |= {split: {"images": f"{split}.images"} for split in SPLITS}
-        config["features"] = {"images": str(pictures.resolve()), "detector": "siglip"}
-        systems["gsimt"] = {"model": {"fusion": "prior"}, "image_ablation": True}
+        config |= {"base": "configs/own-pictures.yaml", "features": {"images": str(pictures.resolve())}}
     return yaml.safe_dump(config | {"systems": systems}, sort_keys=False, allow_unicode=True)

@@ -29,6 +29,7 @@ class Tokenizer(ABC):
     ends_word: np.ndarray
     tags: dict[str, int]  # for a language that has one, the piece that starts a translation into it
     stored: bytes  # what a model's folder keeps of it
+    word_end: int | None = None  # a piece that does nothing but end a word, if it has one
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -62,6 +63,10 @@ class Tokenizer(ABC):
 
     def pack(self, words: Iterable[str]) -> bytes:
         return np.array(self.encode(words), self.dtype).tobytes()
+
+    def spell(self, pieces: Sequence[int]) -> str:
+        """The text of one word's pieces."""
+        return "".join([self.texts[piece] for piece in pieces])
 
     def decode(self, pieces: Sequence[int]) -> str:
         joiner = WordJoiner(self)
@@ -102,13 +107,13 @@ class WordJoiner:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self._word = ""
+        self._pieces: list[int] = []
 
     def add(self, piece: int) -> list[str]:
         finished = self.flush() if self._tokenizer.starts_word[piece] else []
-        self._word += self._tokenizer.texts[piece]
+        self._pieces.append(piece)
         return finished + self.flush() if self._tokenizer.ends_word[piece] else finished
 
     def flush(self) -> list[str]:
-        word, self._word = self._word, ""
-        return [word] if word else []
+        pieces, self._pieces = self._pieces, []
+        return self._tokenizer.spell(pieces).split()

@@ -54,7 +54,8 @@ class Engine:
                 ready = _ready(ready)
         steps = 0
         while ready and steps < max_steps:
-            self._step(ready)
+            for closed in {hypothesis.policy.closes_prefix for hypothesis in ready}:
+                self._step([hypothesis for hypothesis in ready if hypothesis.policy.closes_prefix == closed], closed)
             ready = _ready(ready)
             steps += 1
 
@@ -69,8 +70,12 @@ class Engine:
         """The policy's answer, as far as the guard against loops lets it stand."""
         decision = self._ask(group, own)
         writes, pieces = decision.writes, decision.pieces
+        # A pretrained model cannot guess ahead, so where it would end, its second choice is no use.
+        gives_up = own.wants_to_end.tolist() if self.model.card.pretrained else [False] * len(group)
         for place, hypothesis in enumerate(group):
-            if writes[place] and pieces[place] != self._end:
+            if not hypothesis.has_read_all and (gives_up[place] or pieces[place] == self._end):
+                writes[place] = False
+            elif writes[place] and pieces[place] != self._end:
                 writes[place], pieces[place] = self._guard.check(hypothesis, pieces[place], own, place)
         return decision
 
@@ -80,9 +85,9 @@ class Engine:
         if hypotheses:
             self.backend.open(hypotheses)
 
-    def _step(self, hypotheses: list[Hypothesis]) -> None:
+    def _step(self, hypotheses: list[Hypothesis], closed: bool) -> None:
         """One model step for all, then one question to each policy."""
-        shared = self.backend.predict(hypotheses)
+        shared = self.backend.predict(hypotheses, closed=closed)
         writers, states = [], []
         end = 0
         for _, members in itertools.groupby(hypotheses, lambda each: id(each.policy)):
@@ -102,6 +107,28 @@ class Engine:
             states.append(decision.states if len(places) == len(group) else decision.states[places])
         if writers:
             self.backend.commit(writers, states[0] if len(states) == 1 else torch.cat(states))
+
+    def _finish(self, hypotheses: list[Hypothesis]) -> list[list[int]]:
+        """Each one's greedy translation, if its sentence ended with what it has read. Nothing of it is kept."""
+        drafts = [Hypothesis(each.source, each.policy, read=each.read) for each in hypotheses]
+        if not drafts:
+            return []
+        self.backend.open(drafts)
+        for draft, hypothesis in zip(drafts, hypotheses, strict=True):
+            draft.pieces += hypothesis.pieces
+        self.backend.reorder(drafts, hypotheses)
+        live = drafts
+        while live:
+            prediction = self.backend.predict(live, closed=True)
+            places = []
+            for place, (draft, piece) in enumerate(zip(live, prediction.pieces.tolist(), strict=True)):
+                if piece != self._end and not draft.capped and not self._guard.would_loop(draft, draft.pieces, piece):
+                    draft.pieces.append(piece)
+                    places.append(place)
+            if live := [live[place] for place in places]:
+                self.backend.commit(live, prediction.states[places])
+        self.backend.close(drafts)
+        return [draft.pieces for draft in drafts]
 
     def _write(self, hypothesis: Hypothesis, piece: int) -> None:
         if self._ends_unit[piece] or (self._starts_unit[piece] and hypothesis.pieces):
@@ -134,6 +161,9 @@ class Engine:
             predict_earlier=partial(self.backend.predict, group),
             predict_closed=partial(self.backend.predict, group, closed=True),
             source_pieces=lambda: [each.read_pieces for each in group],
+            pieces_read=lambda behind: self.backend.tensor([each.visible_before(behind) for each in group]),
+            attention=partial(self.backend.attention, group, own),
+            finish=lambda places: self._finish([group[place] for place in places]),
         )
         must = must.bool()
         writes = group[0].policy.write(step) | must
@@ -141,7 +171,6 @@ class Engine:
         if step.prediction is not own:
             pieces = torch.where(must, pieces, step.prediction.pieces)
             states = torch.where(must[:, None], states, step.prediction.states)
-            writes &= must | (pieces != self._end)
         return Decision(writes.tolist(), pieces.tolist(), states, step.prediction)
 
 

@@ -1,7 +1,9 @@
 """Says so when much of the input is unknown to the model, whose output would be fluent all the same."""
 
 import logging
+import math
 
+from mmsimt.config.folders import shipped_models
 from mmsimt.data.language import plain_words
 from mmsimt.models.model import Model
 
@@ -36,9 +38,15 @@ class Familiarity:
         if strange or (examples and self._unknown >= max(LEAST_WORDS, SHARE * self._words)):
             self._noticed = True
             log.warning(
-                "Much of this input is unknown to the model, such as %s. Its translation may be fluent but invented.",
+                "Much of this input is unknown to the model, such as %s. Its translation may be fluent but invented.%s",
                 ", ".join(repr(word[:30]) for word in (strange or examples)[:4]),
+                self._advice(),
             )
+
+    def _advice(self) -> str:
+        general = f"t5-small-{self._model.direction.pair}"
+        is_other = general in shipped_models() and not self._model.card.pretrained
+        return f" For ordinary text, try the model {general}." if is_other else ""
 
     def look_up(self, line: str) -> tuple[list[str], list[str]]:
         """The line's words, and those of them that are unknown."""
@@ -48,4 +56,5 @@ class Familiarity:
             return words, [word for word in words if word not in language.known_set]
         tokenizer = self._model.vocabularies.source
         encoded = ((word, tokenizer.encode([word])) for word in words)
-        return words, [word for word, pieces in encoded if tokenizer.unknown in pieces or len(pieces) > MOST_PIECES]
+        most = math.inf if self._model.card.pretrained else MOST_PIECES  # that one can spell what it has not seen
+        return words, [word for word, pieces in encoded if tokenizer.unknown in pieces or len(pieces) > most]

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmsimt.backends import Row
-from mmsimt.config.schema import MAX_PIECES
 from mmsimt.policies import Policy
 
 

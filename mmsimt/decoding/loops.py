@@ -13,6 +13,7 @@ MOST_DIGITS = 12  # equal ones in a row, as in a large round number
 class LoopGuard:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._texts, self._stops, self._end = tokenizer.texts, set(tokenizer.stops), tokenizer.end
+        self._word_end = tokenizer.word_end
 
     def check(self, hypothesis: Hypothesis, piece: int, prediction: Prediction, row: int) -> tuple[bool, int]:
         """Whether to write, and what, so that the output neither loops nor is padded after its full stop.
@@ -33,7 +34,7 @@ class LoopGuard:
         return hypothesis.has_read_all, self._end
 
     def would_loop(self, hypothesis: Hypothesis, written: list[int], piece: int) -> bool:
-        if piece not in written[-LONGEST_PHRASE:]:
+        if piece not in written[-LONGEST_PHRASE:] or piece == self._word_end:
             return False
         allowed = MOST_COPIES
         if self._texts[piece].isdigit():

@@ -23,6 +23,7 @@ from mmsimt_common.errors import UserError
 from mmsimt_common.lines import clean
 
 MAX_WORD_CHARACTERS = 1000
+PRETRAINED_GROWTH = 6  # its tokeniser may need far more pieces for the target language than for the source
 
 _FINAL_STOP = re.compile(r"(.*?)([.!?]+)")
 
@@ -80,7 +81,9 @@ class Reader:
     def __init__(self, model: Model, tokenized: bool, regions: np.ndarray | None) -> None:
         self.model = model
         self.raw = model.card.tokenized and not tokenized
-        growth = max(LEAST_GROWTH, math.ceil(1.5 / model.direction.length_ratio))
+        growth = max(
+            PRETRAINED_GROWTH if model.card.pretrained else LEAST_GROWTH, math.ceil(1.5 / model.direction.length_ratio)
+        )
         limits = min(model.network.limits[0], MAX_PIECES), min(model.network.limits[1], 2 * MAX_PIECES)
         self.source = Source(regions, end=model.vocabularies.source.end, limits=limits, growth=growth)
         self.verbatim = Verbatim(model, self.raw)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmsimt.backends import Backend, NativeBackend
+from mmsimt.backends import Backend, backend_for
 from mmsimt.config.options import spec_name
 from mmsimt.config.parts import HEADS, POLICIES
 from mmsimt.data.words import source_words
@@ -36,7 +36,7 @@ PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that me
 
 
 class Translator:
-    def __init__(self, model: Model, notice: bool = False, backend: Callable[[Model], Backend] = NativeBackend) -> None:
+    def __init__(self, model: Model, notice: bool = False, backend: Callable[[Model], Backend] = backend_for) -> None:
         """With `notice`, it logs a warning, once, if much of its input is unknown to the model."""
         self.model = model
         self._backend = backend
@@ -46,11 +46,11 @@ class Translator:
     def load(
         cls, model: str | Path, device: str | None = None, pair: str | None = None, plugins: str | Iterable[str] = ()
     ) -> "Translator":
-        """`model` is a shipped name, a model folder or a run folder. `pair` chooses, if it has several.
+        """`model` is a shipped name, a model folder, a run folder or `hf:NAME`. `pair` chooses, if it has several.
 
         `plugins` are the modules whose code it may use, beside those that are installed as plug-ins.
         """
-        loaded = Model.load(model, plugins).for_pair(pair)
+        loaded = Model.load(model, plugins, pair).for_pair(pair)
         loaded.network.to(choose_device(device))
         return cls(loaded, notice=True)
 

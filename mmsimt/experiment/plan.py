@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from mmsimt.config.folders import CHECKPOINT, find_model, model_folder
 from mmsimt.config.recorded import read_cost
-from mmsimt.config.schema import Experiment, SystemConfig
+from mmsimt.config.schema import PRETRAINED, Experiment, SystemConfig
 from mmsimt.data.subwords import Subwords
 from mmsimt.evaluation.report.formats import printable
 from mmsimt.evaluation.results import load_points
@@ -34,7 +34,7 @@ def describe_plan(experiment: Experiment, out: Path, names: Iterable[str], repea
                     "System": folder.name,
                     "Objective": system.training.objective,
                     "From": printable(system.init or ""),
-                    "Parameters": f"{cost.parameters:,}" if cost else f"about {_estimate(experiment, out, name):,}",
+                    "Parameters": f"{cost.parameters:,}" if cost else _estimate(experiment, out, name),
                     "Epochs": system.training.epochs,
                     "State": f"trained, in {duration(cost.seconds)}" if cost else state,
                     "Stored results": sum(each.seed == seed and each.system in system.labels(name) for each in stored),
@@ -45,8 +45,10 @@ def describe_plan(experiment: Experiment, out: Path, names: Iterable[str], repea
     return f"The plan for {out}, with the splits {', '.join(splits)}:\n\n{table}\n"
 
 
-def _estimate(experiment: Experiment, out: Path, name: str) -> int:
+def _estimate(experiment: Experiment, out: Path, name: str) -> str:
     """To two figures. The subwords and the features may not be there yet, so their sizes are guessed."""
+    if experiment.systems[name].model.architecture == PRETRAINED:
+        return "a small head's"
     chain = [name]
     while (parent := experiment.systems[chain[-1]].init) in experiment.systems:
         chain.append(str(parent))
@@ -58,7 +60,8 @@ def _estimate(experiment: Experiment, out: Path, name: str) -> int:
         for training in (experiment.systems[each].training for each in chain):
             if head := training.objective_class.trains_head:
                 network.add_head(head, training.head_options)
-    return int(float(f"{sum(parameter.numel() for parameter in network.parameters()):.2g}"))
+    count = sum(parameter.numel() for parameter in network.parameters())
+    return f"about {round(count, 2 - len(str(count))):,}"
 
 
 def _pieces(model: str | Path) -> list[int]:

@@ -113,7 +113,7 @@ def closest(translation: Translation, reference: str, characters: bool = False) 
 
 def _translator(path: Path, pair: str, inputs: Inputs) -> Translator:
     try:
-        model = Model.load(path, inputs.plugins).for_pair(pair)
+        model = Model.load(path, inputs.plugins, pair).for_pair(pair)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     if model.card.tokenized != inputs.data.tokenized:

@@ -3,6 +3,7 @@
 import json
 import logging
 import platform
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -16,11 +17,13 @@ from mmsimt.config.parts import POLICIES
 from mmsimt.config.schema import Experiment, SystemConfig
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.results import load_points
+from mmsimt.evaluation.testset import TestSet
 from mmsimt.experiment.datasets import make_dataset, prepare_text
 from mmsimt.experiment.folder import has_started
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.experiment.pictures import prepare_added_fusion
 from mmsimt.experiment.provenance import Origins, check_origins, find_origins, is_outdated
+from mmsimt.experiment.threshold import CurvePoint, choose_threshold
 from mmsimt.experiment.warm_start import check_start, create_model
 from mmsimt.models.model import Model
 from mmsimt.policies import expand
@@ -31,6 +34,8 @@ from mmsimt_common.processes import Team
 log = logging.getLogger(__name__)
 
 OBJECTIVE_WEIGHTS = "objective.safetensors"  # for the user to look at; the model does without them
+
+Curves = dict[str, list[CurvePoint]]  # on the validation text, by pair
 
 
 class Systems:
@@ -69,7 +74,7 @@ class Systems:
         """The system's data, model and objective, ready for the first update."""
         inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
         system = inputs.system
-        start = Model.load(parents[system.init], inputs.plugins) if system.init else None
+        start = Model.load(parents[system.init], inputs.plugins, inputs.pairs[0].pair) if system.init else None
         if start:
             check_start(inputs, start)
         with self.team.leader_first():
@@ -77,6 +82,8 @@ class Systems:
         torch.manual_seed(self.seed)
         model = create_model(inputs, corpus, parts, vocabularies, start)
         objective = system.training.objective_class(model, system.training).to(self.device)
+        objective.cache = self.out / "cache"
+        model.network.to(self.device)  # a pretrained translator is no part of the objective
         _set_policies(model, system, objective.default_policy)
         dataset = make_dataset(inputs, model, corpus, parts)
         if system.fits_fusion:
@@ -99,16 +106,44 @@ class Systems:
         log.info("%s parameters, of which %s learn", f"{_count(trainer.objective):,}", f"{learning:,}")
         trainer.fit(test_sets["valid"], folder)
         if self.team.leads:
-            self._finish(inputs.system, folder, origins, trainer)
+            curves = self._choose_thresholds(inputs, folder, test_sets["valid"])
+            self._finish(inputs.system, folder, origins, trainer, curves)
             _delete_outdated_results(self.out, inputs.plugins)
         self.team.wait()
 
-    def _finish(self, system: SystemConfig, folder: Path, origins: Origins, trainer: Trainer) -> None:
+    def _choose_thresholds(self, inputs: Inputs, folder: Path, validation: dict[str, TestSet]) -> Curves:
+        """Sets the default policy of each pair that has a wanted lag. Pictures are left out where they are optional."""
+        if not inputs.system.lag:
+            return {}
+        model, pairs, curves = Model.load(folder, inputs.plugins), [], {}
+        model.network.to(self.device)
+        for direction in model.card.pairs:
+            if lag := inputs.system.lag_of(direction.pair):
+                sentences = validation[direction.pair]
+                sentences = sentences if model.card.model.needs_image else replace(sentences, images=None)
+                threshold, curves[direction.pair] = choose_threshold(
+                    Translator(model.for_pair(direction.pair)), sentences, lag
+                )
+                direction = direction.model_copy(update={"policy": f"gsimt:threshold={threshold}"})
+                log.info(
+                    "%s, %s: for a lag of %g, the default policy is %s",
+                    folder.name,
+                    direction.pair,
+                    lag,
+                    direction.policy,
+                )
+            pairs.append(direction)
+        model.card = model.card.model_copy(update={"pairs": tuple(pairs)})
+        model.save(folder)
+        return curves
+
+    def _finish(self, system: SystemConfig, folder: Path, origins: Origins, trainer: Trainer, curves: Curves) -> None:
         record = {
             "seed": self.seed,
             "config": system.model_dump(mode="json"),
             "data": origins.files,
             "plugins": origins.code,
+            "curves": curves,
             "dropped": trainer.dataset.corpus.summary["dropped"],
             "pairs": len(trainer.dataset.pairs),
             "parameters": _count(trainer.model.network),
@@ -140,7 +175,7 @@ def _set_policies(model: Model, system: SystemConfig, of_objective: str | type |
     model.card = model.card.model_copy(update={"pairs": tuple(pairs)})
     settings = [setting for specs in (system.curves or {}).values() for sweep in specs for setting in expand(sweep)]
     for direction in pairs:
-        for spec in (None, *settings):
+        for spec in (None, *settings, *(["gsimt"] if system.lag else [])):
             Translator(model.for_pair(direction.pair)).policy(spec)
 
 

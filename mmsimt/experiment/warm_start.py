@@ -31,7 +31,9 @@ _TUNABLE = {"dropout", "word_dropout", "image_dropout", "action_head", "fusion",
 def check_start(inputs: Inputs, start: Model) -> None:
     system = inputs.system
     old, new = (each.model_dump(exclude=_TUNABLE) for each in (start.card.model, system.model))
-    if changes := differences(old, new, "model"):
+    if start.card.pretrained and inputs.pairs[0].pair != start.direction.pair:
+        raise UserError(f"init: {system.init} translates {start.direction.pair}, not {inputs.pairs[0].pair}")
+    if not start.card.pretrained and (changes := differences(old, new, "model")):
         raise UserError(f"init: {system.init} has another architecture: {'; '.join(changes)}")
     fusion = system.model.fusion_class
     if fusion.added_later and not system.fits_fusion and not _keeps_fusion(system, start):
@@ -59,6 +61,7 @@ def create_model(
         head_options=start.card.head_options if start else {},
         stand_ins=_copies(corpus, vocabularies, inputs, start),
         detector=_detector(inputs, start),
+        pretrained=start.card.pretrained if start else None,
     )
     _check_size(card, vocabularies)
     model = Model.create(card, vocabularies, _languages(inputs, corpus, parts, vocabularies, start))

@@ -1,6 +1,5 @@
 """The small networks that learned policies, and the segmenter, add to a translator."""
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -42,8 +41,7 @@ class Heads(nn.ModuleDict):
         return tuple(key.replace("/", ".") for key in self)
 
 
-@functools.lru_cache(maxsize=256)
-def _key(head: Any) -> str:
+def _key(head: str | type[Head]) -> str:
     return HEADS.name_of(head).replace(".", "/")  # torch allows no dot in a module's name
 
 

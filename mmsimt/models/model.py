@@ -1,7 +1,8 @@
 """A trained model: its network, its vocabularies and the card that describes it; and the folder that holds them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from mmsimt.config.card import FORMAT, Card, Direction, read_card
-from mmsimt.config.folders import CARD, find_model
+from mmsimt.config.folders import CARD, find_model, is_pretrained
 from mmsimt.data.batching import Output
 from mmsimt.data.casing import Casing
 from mmsimt.data.language import Language
@@ -46,30 +47,26 @@ class Model:
         return cls(card, vocabularies, build_network(card, vocabularies), languages)
 
     @classmethod
-    def load(cls, name: str | Path, plugins: str | Iterable[str] = ()) -> "Model":
-        """`name` is a model folder, a run folder or a shipped name. Nothing in it is run as code.
+    def load(cls, name: str | Path, plugins: str | Iterable[str] = (), pair: str | None = None) -> "Model":
+        """`name` is a model folder, a run folder, a shipped name or `hf:NAME`. Nothing in it is run as code.
 
-        It may use the plug-ins that are installed, and those in the modules `plugins`.
+        It may use the plug-ins that are installed, and those in the modules `plugins`. Only `hf:NAME` needs `pair`.
         """
-        folder, pair = find_model(name)
         allowed = allow(plugins)
+        if is_pretrained(name):
+            card, vocabularies = _with_translator(Card.of_pretrained(str(name), pair))
+            (direction,) = card.pairs
+            model = cls.create(card, vocabularies, {direction.source: Language(), direction.target: Language()})
+            return replace(model, plugins=allowed)
+        folder, pair = find_model(name)
         card = read_card(folder, allowed)
-        try:
-            path = folder / "source.spm"
-            source = Subwords(path.read_bytes())
-            path = folder / "target.spm"
-            target = source if path.read_bytes() == source.stored else Subwords(path.read_bytes())
-            vocabularies = Vocabularies(source, target)
-            path = folder / ("casing.json" if card.format == 1 else LANGUAGES)
-            languages = _read_languages(path, card, target)
-            path = folder / WEIGHTS
+        card, vocabularies = _with_translator(card) if card.pretrained else (card, _read_subwords(folder))
+        with _reading(folder / ("casing.json" if card.format == 1 else LANGUAGES)) as path:
+            languages = _read_languages(path, card, vocabularies.target)
+        with _reading(folder / WEIGHTS) as path:
             weights = safetensors.torch.load_file(path)
             weights = rename_first_format(weights) if card.format == 1 else weights
             _check_shapes(weights, weight_shapes(card, vocabularies))
-        except UserError as error:
-            raise UserError(f"{folder}: {error}") from None
-        except (OSError, RuntimeError, ValueError, TypeError, safetensors.SafetensorError) as error:
-            raise UserError(f"{path} is missing, damaged or from another model ({str(error)[:200]})") from error
         model = cls.create(card, vocabularies, languages)
         model.network.load_state_dict(weights)
         model.network.eval()
@@ -78,9 +75,9 @@ class Model:
     def save(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
         """The card goes last, so a folder that has one is whole."""
         weights = {name: _stored(tensor, dtype) for name, tensor in self.network.state_dict().items()}
+        subwords = {f"{side}.spm": own.stored for side, own in self.vocabularies._asdict().items()}
         contents = {
-            "source.spm": self.vocabularies.source.stored,
-            "target.spm": self.vocabularies.target.stored,
+            **({} if self.card.pretrained else subwords),
             LANGUAGES: _Languages.dump_json(self.languages, exclude_defaults=True),
             WEIGHTS: safetensors.torch.save(weights),
         }
@@ -118,7 +115,7 @@ class Model:
 
     def digest(self) -> str:
         """Identifies the weights, as float16 so that an exported model keeps its original's."""
-        weights = hashlib.sha256()
+        weights = hashlib.sha256((self.card.pretrained.revision or "").encode() if self.card.pretrained else b"")
         # The order is that of format 1's names, by which stored results know their model.
         for _, tensor in sorted(self.network.state_dict().items(), key=lambda item: item[0].removeprefix("fusion.")):
             weights.update(tensor.to("cpu", torch.float16).numpy().tobytes())
@@ -133,6 +130,31 @@ class Model:
         own = self.card.detector
         if own is not None and own.without_precision() != detector.without_precision():
             raise UserError(f"{path} has features of {detector}, but the model was trained on those of {own}")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except UserError as error:
+        raise UserError(f"{path.parent}: {error}") from None
+    except (OSError, RuntimeError, ValueError, TypeError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} is missing, damaged or from another model ({str(error)[:200]})") from error
+
+
+def _read_subwords(folder: Path) -> Vocabularies:
+    with _reading(folder / "source.spm") as path:
+        source = Subwords(path.read_bytes())
+    with _reading(folder / "target.spm") as path:
+        return Vocabularies(source, source if path.read_bytes() == source.stored else Subwords(path.read_bytes()))
+
+
+def _with_translator(card: Card) -> tuple[Card, Vocabularies]:
+    from mmsimt.models.hub.loading import load_translator  # transformers is slow to import
+
+    assert card.pretrained is not None
+    vocabularies, found = load_translator(card.pretrained, card.pairs[0])
+    return card.model_copy(update={"pretrained": found}), vocabularies
 
 
 def _stored(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -64,7 +64,8 @@ class Network(HasOptions, nn.Module):
         kind = (self.own_heads.get(head) or HEADS.find(head)) if isinstance(head, str) else head
         chosen = validate(kind.Options, options or {}, "head_options")
         if head not in self.heads or (options and self.heads[head].options != chosen):
-            self.heads[head] = kind(self, chosen).to(self.device)
+            made = kind(self, chosen)
+            self.heads[head] = made if torch.get_default_device().type == "meta" else made.to(self.device)
         return self.heads[head]
 
     @property

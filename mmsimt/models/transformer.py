@@ -54,7 +54,9 @@ class Transformer(Network):
         self._join(memory, image, query, visible, shares)
         return torch.cat(shares, dim=1)
 
-    def _join(self, memory: Memory, image: Memory, query: Tensor, visible: Tensor, shares: list[Tensor] | None) -> Tensor:
+    def _join(
+        self, memory: Memory, image: Memory, query: Tensor, visible: Tensor, shares: list[Tensor] | None
+    ) -> Tensor:
         newest = memory["newest"]
         mask = prefix_mask(visible, newest.shape[1])
         states = query + newest.gather(1, (visible - 1)[..., None].expand_as(query))

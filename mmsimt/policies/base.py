@@ -28,12 +28,16 @@ class Step:
     predict_earlier: Callable[[int], Prediction]  # the prediction without the last few units
     predict_closed: Callable[[], Prediction]  # the prediction if the sentence ended with what has been read
     source_pieces: Callable[[], list[list[int]]]  # what has been read
+    pieces_read: Callable[[int], Tensor]  # [batch]: how many source pieces that is, without the last few units
+    attention: Callable[[], Tensor]  # [batch, layers, source pieces]: where the prediction looked
+    finish: Callable[[list[int]], list[list[int]]]  # for these places, the translation if the sentence ended here
 
 
 class Policy(Options):
     """Answers read or write. Its fields are the keys of its spec."""
 
     needs_head: ClassVar[str | type[Head] | None] = None
+    closes_prefix: ClassVar[bool] = False  # its predictions are made as if the sentence ended with what has been read
 
     def min_read(self, written: int) -> int:
         """The source units to read before `write` is asked. These reads cost no model step."""

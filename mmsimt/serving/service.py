@@ -33,7 +33,8 @@ class Service:
         self._worker = ThreadPoolExecutor(1)  # for POSTs, which must not hold up the streams
         self._jobs = 0
         self._images: OrderedDict[str, np.ndarray] = OrderedDict()  # features, by last use
-        self._batcher.warm_up(limits.streams)
+        if not translator.model.card.pretrained:  # whose caches are not shared
+            self._batcher.warm_up(limits.streams)
         translator.read("Ready. Set.", tokenized=False)  # loads the tokeniser now, not while streams wait
 
     def health(self) -> Health:

@@ -76,12 +76,14 @@ class Trainer:
             task = bar.add_task(folder.name)
             while progress.epoch < config.epochs and progress.stale < (config.patience or math.inf):
                 plan = self.plan(progress.epoch)
+                counted = self._counted_epochs()
+                if progress.epoch == counted.start:
+                    bar.reset(task)
                 for _ in self.run_epoch(plan):
-                    done = progress.epoch * len(plan) + progress.batches
-                    status = (
-                        f"{folder.name}, epoch {progress.epoch + 1} of {config.epochs}, loss {progress.recent_loss:.3f}"
+                    done = (progress.epoch - counted.start) * len(plan) + progress.batches
+                    bar.update(
+                        task, description=self._status(folder.name), completed=done, total=len(counted) * len(plan)
                     )
-                    bar.update(task, description=status, completed=done, total=config.epochs * len(plan))
                     late = time.monotonic() - self._saved >= 60 * config.checkpoint_minutes
                     self._checkpoint(folder, signals, late)
                 progress.epoch, progress.batches = progress.epoch + 1, 0
@@ -145,6 +147,16 @@ class Trainer:
         else:
             self._report_skipped(batches)
         self.objective.zero_grad()
+
+    def _counted_epochs(self) -> range:
+        """Those that the bar covers. Where work is kept, the first epoch says nothing of the others' time."""
+        if not self.objective.fixed_batches:
+            return range(self.config.epochs)
+        return range(1, self.config.epochs) if self.progress.epoch else range(1)
+
+    def _status(self, name: str) -> str:
+        progress = self.progress
+        return f"{name}, epoch {progress.epoch + 1} of {self.config.epochs}, loss {progress.recent_loss:.3f}"
 
     @property
     def _epoch_seed(self) -> tuple[int, int]:

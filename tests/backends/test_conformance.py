@@ -7,6 +7,7 @@ import itertools
 import math
 import re
 import string
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,9 @@ from mmsimt import Translator
 from mmsimt.backends import Backend, NativeBackend, Source
 from mmsimt.data.tokenizer import Tokenizer, Vocabularies
 from mmsimt.decoding.hypothesis import Hypothesis
+from mmsimt.models.layers import Layer, attend, prefix_mask
 from mmsimt.policies import parse_policy
+from mmsimt.policies.offline import AlignAtt
 
 LINES = ["the ball has found the old door .", "box", "unseen wörds arrive in many pieces", "the spike pulls it"]
 
@@ -59,7 +62,7 @@ class Recomputing(Backend):
         network, states, ending = self.model.network, [], []
         for row in rows:
             source = row.source.pieces[: row.source.unit_ends[max(row.read - behind, 1) - 1]]
-            source += [row.source.end] * closed
+            source += [row.source.end] * (closed and not row.has_read_all)
             memory = network.encode(self.tensor([source]), {})
             previous = self.tensor([[self.model.output.start, *row.pieces]])
             states.append(
@@ -284,9 +287,73 @@ def test_an_added_picture_overrules_the_translator_only_by_its_margin(untrained)
     assert decode(translator, ["gsimt:threshold=0.4"]) == expected and len(outcomes) == 3
 
 
-@pytest.mark.parametrize("spec", ["rl", "meaningful-unit:threshold=0.3", "wait-if-diff:delta=2", "consecutive:beam=3"])
+@pytest.mark.parametrize(
+    "spec", ["rl", "meaningful-unit:threshold=0.3", "wait-if-diff:delta=2", "local-agreement", "consecutive:beam=3"]
+)
 def test_words_that_have_not_arrived_change_nothing(case, spec):
     assert decode(case, [spec], word_by_word=True) == decode(case, [spec])
+
+
+def test_local_agreement_writes_the_words_on_which_two_translations_agree(case):
+    """Each prefix is translated as a sentence of its own, by a slow decoder that goes on from what is written."""
+    tokenizer, expected = case.model.vocabularies.target, []
+
+    def finish(line, written, seen):
+        slow = Slow(case.model, line)
+        slow.pieces, slow.seen, whole = [*written], [*seen], len(slow.words)
+        limit = 3 * (len(slow.source(whole)) - 1) + 10
+        while len(slow.pieces) < limit:
+            _, log_probs = slow.predict(whole)
+            if (piece := int(log_probs.argmax())) == slow.end or slow.loops(piece, whole):
+                break
+            slow.pieces.append(piece)
+            slow.seen.append(len(slow.source(whole)))
+        ends = np.flatnonzero(tokenizer.last_pieces(np.array([*slow.pieces, slow.end])))
+        return [slow.pieces[: end + 1] for end in ends]
+
+    if not case.model.network.scores_any_cell:
+        pytest.skip("the slow decoder cannot close the earlier prefixes of a path")
+    for line in LINES:
+        written, delays, before = [], [], []
+        for read in range(1, len(line.split())):
+            now = finish(" ".join(line.split()[:read]), written, [1] * len(written))
+            written = max([written, *(prefix for prefix in now if prefix in before)], key=len)
+            delays += [read] * (len(written) - len(delays))
+            before = now
+        expected.append((written, delays))
+    assert any(written for written, _ in expected)
+    found = decode(case, ["local-agreement:n=2"])
+    for line, (pieces, delays), (written, agreed) in zip(LINES, found, expected, strict=True):
+        early = sum(delay < len(line.split()) for delay in delays)
+        assert (pieces[:early], delays[:early]) == (written, agreed)
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "gru"])
+def test_align_att_stops_where_its_authors_code_does(untrained, architecture):
+    """simulstream's rule gets the attention of the pieces that the model would write from each prefix."""
+    peer = pytest.importorskip("simulstream.server.speech_processors.base_streamatt").BaseStreamAtt
+    translator, line = untrained(architecture=architecture, unit="piece"), LINES[0]
+    rule, decisions = SimpleNamespace(cutoff_frame_num=2, word_level_postprocess=False), []
+
+    class Watched(AlignAtt):
+        def write(self, step):
+            writes, read = super().write(step), int(step.read)
+            shares = step.attention()[:, -1, :read]
+            assert float(shares.sum()) == pytest.approx(1, abs=1e-4)
+            decisions.append((bool(writes), peer.alignatt_policy(rule, ["piece"], shares) == ["piece"]))
+            return writes
+
+    translator.translate([line], Watched(f=2), tokenized=True)
+    assert set(decisions) == {(True, True), (False, False)}
+
+
+def test_a_layers_shares_are_the_weights_of_its_values():
+    torch.manual_seed(0)
+    layer, states, keys_values = Layer(8, 8, 2, 0), torch.randn(3, 1, 8), torch.randn(3, 4, 16)
+    keys_values[..., 8:] = torch.eye(4).repeat(1, 2)  # so each head's output is its own attention
+    mask = prefix_mask(torch.tensor([[4], [2], [1]]), 4)
+    heads = attend(layer.query(layer.attention_norm(states)), keys_values, 2, mask).view(3, 1, 2, 4)
+    torch.testing.assert_close(layer.shares(states, mask, keys_values), heads.mean(2))
 
 
 def test_beam_search_matches_one_without_caches(case):

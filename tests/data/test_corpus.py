@@ -17,6 +17,15 @@ SOURCE = ["a café dog runs", "two <s> men </s> sit <unk> down", "the ▁ sign [
 TARGET = ["ein café hund rennt", "zwei <s> männer </s> sitzen <unk>", "das ▁ schild [bold] ist rot"]
 
 
+def test_a_language_pairs_weight_multiplies_its_share(tmp_path):
+    dataset = prepare(tmp_path, SOURCE * 100, TARGET * 100)
+    half = len(dataset.pairs) // 2
+    dataset.outputs = {range(half): Output("a", 2), range(half, 2 * half): Output("b", 2)}
+    dataset.pair_weights = {"b": 3}
+    drawn = np.concatenate(dataset.plan(1000, None, np.random.default_rng(0)))
+    assert (len(drawn), (drawn >= half).mean()) == (2 * half, 0.75)
+
+
 def prepare(folder, source, target, images=None, suffix="", **settings):
     names = {"source": f"s{suffix}", "target": "t"} | ({"images": "i"} if images else {})
     for name, content in zip(names.values(), (source, target, images), strict=False):

@@ -5,7 +5,6 @@ import sys
 
 import pytest
 import torch
-from mmsimt.models.heads import SentenceTagger
 
 from mmsimt import Translator
 from mmsimt.decoding.segmenter import MAX_CHARACTERS, Segmenter, as_spoken

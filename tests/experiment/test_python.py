@@ -115,6 +115,17 @@ def test_the_later_multi30k_sets_are_in_one_config_that_no_other_starts_from(sha
     }
 
 
+def test_a_wanted_lag_chooses_the_default_threshold_on_validation(demo_run, tiny_config, tmp_path):
+    system = {"init": demo_run / "models/translator", "training": {"objective": "lattice", "epochs": 4}, "lag": 2.5}
+    run = mmsimt.run(tiny_config, tmp_path, {"model": None, "systems.only": system})
+    (row,) = run.results.itertuples()
+    assert row.policy == run.translator().model.direction.policy != "gsimt" and row.AL_hyp == pytest.approx(
+        2.5, abs=0.35
+    )
+    with pytest.raises(mmsimt.UserError, match="either policy or lag"):
+        mmsimt.run(tiny_config, tmp_path, {"systems.only": system | {"policy": "gsimt"}})
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(command, demo_run, tmp_path):
     fresh = command("run", "configs/demo.yaml", "--dry-run", "--out", tmp_path / "new").stdout
     done = command("run", "configs/demo.yaml", "--dry-run", "repeats=2", "--out", demo_run).stdout

@@ -76,7 +76,10 @@ def test_a_metric_is_reported_and_added_later_without_decoding(run, command, sha
 
 def test_the_example_metric_on_a_worked_example():
     texts = ["a b a b", "c", ""]
-    instances = [Instance(index=0, source="a", source_length=1, prediction=text, prediction_length=0, delays=[]) for text in texts]
+    instances = [
+        Instance(index=0, source="a", source_length=1, prediction=text, prediction_length=0, delays=[])
+        for text in texts
+    ]
     assert Repetition().corpus(instances) == 25 and Repetition(order=2).corpus(instances) == pytest.approx(100 / 3)
 
 

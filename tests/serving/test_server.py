@@ -69,7 +69,7 @@ def test_streams_share_steps_and_a_long_one_holds_up_no_other(untrained):
     translator = untrained()
     engine, sizes, finished = translator.engine(), [], []
     predict = engine.backend.predict
-    engine.backend.predict = lambda hypotheses: sizes.append(len(hypotheses)) or predict(hypotheses)
+    engine.backend.predict = lambda rows, closed: sizes.append(len(rows)) or predict(rows)
 
     async def speak(batcher, line):
         own = Stream(engine, translator.policy("wait-k:k=1"), None, True)
@@ -97,7 +97,7 @@ def test_warming_up_leaves_room_and_no_trace(untrained, architecture):
 
 def test_a_failed_step_is_passed_to_those_who_wait(translator):
     engine = translator.engine()
-    engine.backend.predict = lambda hypotheses: 1 / 0
+    engine.backend.predict = lambda rows, closed: 1 / 0
     own = Stream(engine, translator.policy(None), None, False)
     own.feed(LINE, final=True)
     with pytest.raises(ZeroDivisionError):
@@ -135,7 +135,7 @@ def test_the_least_used_image_is_forgotten(start, shapes):
     ("path", "arguments", "status", "message"),
     [
         ("/translate", {"json": {"sentences": LINE}}, 422, "body.sentences"),
-        ("/translate", {"json": {"sentences": [LINE], "policy": "my.Policy"}}, 422, "Unknown policy"),
+        ("/translate", {"json": {"sentences": [LINE], "policy": "my.Policy"}}, 422, "--plugin my"),
         ("/translate", {"json": {"sentences": [LINE], "policy": "consecutive:beam=6"}}, 422, "limit of 5"),
         ("/translate", {"json": {"sentences": [LINE, "the " * 200]}}, 422, "160 subwords. It is number 2"),
         ("/translate", {"json": {"sentences": ["the " * 100] * 50}}, 422, "limit of 4,096"),
@@ -156,7 +156,7 @@ def test_a_bad_request_gets_one_message(address, path, arguments, status, messag
 @pytest.mark.parametrize(
     ("options", "sent", "message"),
     [
-        ({"policy": "mmsimt.policies.rules.WaitK"}, None, "Unknown policy"),
+        ({"policy": "examples.settled.Settled"}, None, "--plugin examples.settled"),
         ({"policy": "consecutive:beam=2"}, None, "limit of 1"),
         ({"policy": f"adaptive-wait-k:k_max={10**6}"}, None, "k_max is past the limit"),
         ({"policy": "rl"}, None, "no agent head"),

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmsimt_common.errors import UserError
+from mmsimt_common.hub import loading
 from mmsimt_features.detectors.base import Setup
-from mmsimt_features.detectors.hub import load_pretrained, loading
+from mmsimt_features.detectors.hub import load_pretrained
 from mmsimt_features.detectors.network import IMAGENET_MEAN, IMAGENET_STD, NetworkDetector, normalise
 from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.store import Regions

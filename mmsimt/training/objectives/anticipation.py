@@ -12,14 +12,14 @@ from mmsimt.training.objectives.base import Objective
 
 
 class AnticipationObjective(Objective):
-    """The target is mostly the frozen translator's own view, so a picture changes little once the source has spoken."""
+    """Part of the target is the frozen translator's own view of the whole sentence, which a picture should not upset."""
 
     needs_added_fusion = True
     default_policy = "wait-k:k=1"
 
     class Options(Objective.Options):
         lags: tuple[int, ...] = Field((-1, 0, 0, 1, 1, 1, 2, 2, 3, 6), min_length=1)  # each sentence draws its k
-        reference_share: float = Field(0.35, ge=0, le=1)  # for what only the picture can tell
+        reference_share: float = Field(0.6, ge=0, le=1)  # for what only the picture can tell
 
     @classmethod
     def freezes_translator(cls, config: TrainingConfig) -> bool:

@@ -1,6 +1,7 @@
 """What the training loop asks of an objective."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -24,10 +25,12 @@ class Objective(HasOptions, nn.Module):
     """
 
     trains_head: ClassVar[str | type[Head] | None] = None  # that it adds, and trains with the translator frozen
+    translators: ClassVar[tuple[str, ...]] = ("own",)  # that it can work on: also "pretrained"
     needs_any_cell: ClassVar[bool] = False  # it scores cells of the lattice that lie on no one path
     needs_added_fusion: ClassVar[bool] = False  # it has nothing else to train
     default_policy: str | type[Policy] | None = None  # None keeps that of the model that it starts from
     fixed_batches = False  # the same pairs stay together in every epoch, so that work on a batch can be kept
+    cache: Path | None = None  # a folder of the run's, for such work
 
     def __init__(self, model: Model, config: TrainingConfig) -> None:
         super().__init__()

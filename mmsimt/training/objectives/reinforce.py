@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from mmsimt.backends import NativeBackend, Source
+from mmsimt.backends import Source, backend_for
 from mmsimt.config.schema import RewardConfig
 from mmsimt.data.batching import Batch
 from mmsimt.decoding.engine import Engine
@@ -84,7 +84,7 @@ def roll_out(model: Model, batch: Batch, policy: Policy, samples: int = 1) -> li
         hypotheses += [Hypothesis(source, policy) for _ in range(samples)]
     model.network.eval()
     with torch.autocast(model.network.device.type, enabled=False):
-        Engine(NativeBackend(model.for_pair(batch.output.pair))).advance(hypotheses)
+        Engine(backend_for(model.for_pair(batch.output.pair))).advance(hypotheses)
     return hypotheses
 
 

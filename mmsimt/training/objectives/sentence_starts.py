@@ -22,6 +22,7 @@ class SentenceStartObjective(Objective):
     """
 
     trains_head = "segmenter"
+    translators = ("own", "pretrained")
 
     def __init__(self, model: Model, config: TrainingConfig) -> None:
         # Validation translates whole sentences, so its BLEU cannot tell one segmenter from another.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmsimt.backends.prediction import best_places
 from mmsimt.data.batching import Batch
 from mmsimt.models.fusions.prior import WordPrior
 from mmsimt.models.layers import Memory, prefix_mask
@@ -35,7 +36,7 @@ def make_shortlist(
     wanted, parts = target.flatten()[row, None], []
     for own, piece in zip(states.split(step), wanted.split(step), strict=True):
         every = F.linear(network.readout(own), weight).float().log_softmax(1)
-        parts.append((every.gather(1, piece), *(every.topk(count) if prior or not every.is_cpu else _best_two(every))))
+        parts.append((every.gather(1, piece), *(every.topk(count) if prior else _best_two(every))))
     log_probs, best, places = (torch.cat(part) for part in zip(*parts, strict=True))
     whole = F.linear(network.readout(whole_states), weight).float().softmax(1)
     shortlist = Shortlist(best, places == wanted, whole.amax(1)[row, None] - whole[row[:, None], places])
@@ -50,8 +51,8 @@ def make_shortlist(
 
 
 def _best_two(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """`topk(2)` through numpy's argmax, which on a CPU is vectorised."""
-    first = torch.from_numpy(scores.detach().numpy().argmax(1))[:, None]
-    second = torch.from_numpy(scores.detach().scatter(1, first, -torch.inf).numpy().argmax(1))[:, None]
+    """`topk(2)` in two vectorised passes, which `topk` is not on a CPU."""
+    first = best_places(scores)[:, None]
+    second = best_places(scores.scatter(1, first, -torch.inf))[:, None]
     places = torch.cat([first, second], dim=1)
     return scores.gather(1, places), places

@@ -1,4 +1,4 @@
-"""The word prior, on the drawn corpus, whose colour only the picture gives."""
+"""The adapter and the word prior, on the drawn corpus, whose colour only the picture gives."""
 
 import csv
 
@@ -10,24 +10,34 @@ from mmsimt import Translator
 from mmsimt.config.loading import load_experiment
 from mmsimt.config.schema import LatticeConfig
 from mmsimt.data.batching import collate
+from mmsimt.data.pictures import Imitator
 from mmsimt.data.shapes import COLOURS
 from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.evaluation.results import load_points
 from mmsimt.experiment import pictures
 from mmsimt.experiment.run import run, train
+from mmsimt.experiment.systems import Systems
 from mmsimt.training.objectives.lattice import fill_lattice, run_towers, score_cells
 from mmsimt_common.errors import UserError
+from mmsimt_common.processes import ALONE
 from mmsimt_features.detectors.spec import Kind
 from mmsimt_features.store import FeatureStore
 
+STAGES = {
+    "prior": "systems.gsimt.model.fusion=prior",
+    "adapter": "systems={gsimt: {init: pictured}, pictured: {init: translator, curves: {}, model: {fusion: adapter}, "
+    "training: {objective: anticipation, epochs: 6}}}",
+}
 
-@pytest.fixture(scope="module")
-def overrides(shapes, shape_features):
+
+@pytest.fixture(scope="module", params=STAGES)
+def overrides(request, shapes, shape_features):
     return [
+        STAGES[request.param],
         f"data={{root: {shapes}}}",
         f"features.file={shape_features}",
         "model={fusion: none, width: 32, feed_forward: 64}",
-        "systems={dec-od: null, gsimt: {model: {fusion: prior}, curves: {GSiMT: 'gsimt:threshold=0.5'}}}",
+        "systems={dec-od: null, gsimt: {curves: {GSiMT: 'gsimt:threshold=0.5'}}}",
         "systems.translator={training: {epochs: 3}, curves: {Wait-k: wait-k}}",
         "report.baseline=Wait-k",
     ]
@@ -63,29 +73,33 @@ def test_the_translator_never_sees_the_picture(out, shapes):
     assert with_prior.translate(lines, "wait-k", images, True)[::2] == plain.translate(lines[::2], "wait-k", None, True)
 
 
+@torch.inference_mode()
 def test_decoding_sees_the_cells_that_training_scored(out, shapes):
     translator = Translator.load(out)
     model, regions = translator.model, translator.regions(shapes / "images/test-0.png")
     (reader,) = translator.read((shapes / "test.en").read_text().splitlines()[0], True)
     reader.source.regions = regions
+    model.network.fusion.margin = 0  # the lattice has the picture's own view of every cell
     engine, hypothesis = translator.engine(), Hypothesis(reader.source, translator.policy("consecutive"))
     seen = []
-    with torch.inference_mode():
-        while not hypothesis.done:
-            engine.advance([hypothesis], max_steps=1)
-            seen.append(engine.backend.predict([hypothesis]))
-        target = [*hypothesis.pieces, model.vocabularies.target.end]
-        batch = collate(
-            (0,), np.array([reader.source.pieces]), np.array([target]), model.vocabularies, "word", model.output
-        )
-        batch = batch._replace(regions=torch.from_numpy(regions)[None], region_counts=torch.tensor([len(regions)]))
-        cells = score_cells(model.network, run_towers(model.network, batch), batch, LatticeConfig())
-        lattice = fill_lattice(model.network, cells, batch, LatticeConfig())
+    while not hypothesis.done:
+        engine.advance([hypothesis], max_steps=1)
+        seen.append(engine.backend.predict([hypothesis]))
+    target = [*hypothesis.pieces, model.vocabularies.target.end]
+    batch = collate(
+        (0,), np.array([reader.source.pieces]), np.array([target]), model.vocabularies, "word", model.output
+    )
+    batch = batch._replace(regions=torch.from_numpy(regions)[None], region_counts=torch.tensor([len(regions)]))
+    cells = score_cells(model.network, run_towers(model.network, batch), batch, LatticeConfig())
+    lattice = fill_lattice(model.network, cells, batch, LatticeConfig())
     decoded = [float(each.log_probs[0, piece]) for each, piece in zip(seen, target[1:], strict=False)]
     assert decoded == pytest.approx(lattice.token_log_probs[0, 1:, -1].tolist(), abs=0.02)
-    assert [float(each.extras["writing"]) for each in seen[:-1]] == pytest.approx(
-        lattice.write_logits[0, 1:, -1].tolist(), abs=0.05
-    )
+    lags = [torch.tensor([hypothesis.read - written]) for written in batch.written[0, 1:]]
+    head = model.network.heads["action"].requires_grad_(False)
+    writing = [
+        each.extras.get("writing", head(each.states, each.best, lag)) for each, lag in zip(seen, lags, strict=False)
+    ]
+    assert [*map(float, writing)] == pytest.approx(lattice.write_logits[0, 1:, -1].tolist(), abs=0.05)
     assert all(float(each.log_probs.exp().sum()) == pytest.approx(1, abs=0.02) for each in seen)
 
 
@@ -118,7 +132,8 @@ def test_captions_stand_in_for_missing_pictures(out, overrides, shapes, shape_fe
 
     monkeypatch.setattr(pictures, "kind_of", lambda _: Kind(whole_first=True, reads_text=True))
     monkeypatch.setattr(pictures, "load_recorded", lambda *_: Tower())
-    changes = f"systems.gsimt.init={out / 'models/translator'}", "systems.gsimt.training.epochs=2"
+    first_stage = "pictured" if (out / "models/pictured").exists() else "gsimt"
+    changes = f"systems.{first_stage}.init={out / 'models/translator'}", "systems.gsimt.training.epochs=2"
     folder = train(load_experiment("configs/demo.yaml", [*overrides, *changes], ["gsimt"]), tmp_path, "gsimt", "cpu")
     assert sorted(embedded) == sorted(first)
     lines, references = ((shapes / f"test.{side}").read_text().splitlines()[:30] for side in ("en", "de"))
@@ -132,3 +147,31 @@ def test_the_prior_needs_a_translator_and_a_lattice_stage(go, shape_features):
         go(features, "model.fusion=prior")
     with pytest.raises(UserError, match="objective: lattice"):
         go(features, "systems.child={init: only, model: {fusion: prior}}")
+    with pytest.raises(UserError, match="objective: anticipation"):
+        go(features, "systems.child={init: only, model: {fusion: adapter}, training: {objective: lattice}}")
+    with pytest.raises(UserError, match="needs pictures"):
+        go("systems.child={init: only, training: {objective: anticipation}}")
+
+
+def test_imitated_pictures_have_the_mean_and_the_spread_of_real_ones():
+    """Each picture is its caption's vector, turned, plus noise of its own."""
+    random = np.random.default_rng(0)
+    captions, turn = random.normal(size=(4000, 8)), np.linalg.qr(random.normal(size=(8, 8)))[0]
+    real = captions @ turn + random.normal(size=(4000, 8)) + 1
+    real /= np.linalg.norm(real, axis=1, keepdims=True)
+    imitator = Imitator(captions, np.arange(2000), real[:2000])
+    first, second = (imitator(np.arange(2000, 4000), random)[:, 0] for _ in range(2))
+    assert first.mean(0) == pytest.approx(real.mean(0), abs=0.03) and first.std(0) == pytest.approx(
+        real.std(0), rel=0.15
+    )
+    assert np.corrcoef(first.ravel(), real[2000:].ravel())[0, 1] > 0.3 and not np.allclose(first, second)
+
+
+def test_the_action_head_learns_from_pictures_that_the_adapter_never_saw(out, overrides):
+    systems = Systems(load_experiment("configs/demo.yaml", overrides), out, ALONE, torch.device("cpu"))
+    if "pictured" not in systems.experiment.systems:
+        pytest.skip("the prior has one stage")
+    parents = {name: out / "models" / name for name in ("translator", "pictured")}
+    adapter, head = (systems.trainer(name, parents).dataset for name in ("pictured", "gsimt"))
+    rows = [set(each.pictures.rows[each.pairs].tolist()) for each in (adapter, head)]
+    assert rows[0].isdisjoint(rows[1]) and -1 in rows[1] and (len(rows[0]), len(rows[1])) == (1125, 376)

@@ -1,0 +1,51 @@
+"""Chooses the `gsimt` threshold that gives a wanted lag on the validation text."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mmsimt.decoding.translator import Translator
+from mmsimt.evaluation.scores import bleu_and_lag
+from mmsimt.evaluation.testset import TestSet
+from mmsimt_common.progress import activity
+
+FIRST_LOGITS = (0.0, 2.0)
+MOST_SETTINGS = 6
+CLOSE_ENOUGH = 0.35  # in lag, for the nearest setting on either side
+EXTREME = 9.0  # as a logit
+
+
+class CurvePoint(NamedTuple):
+    threshold: float
+    lag: float
+    bleu: float
+
+
+def choose_threshold(translator: Translator, validation: TestSet, lag: float) -> tuple[float, list[CurvePoint]]:
+    """Also gives the points that it measured, by rising threshold. A lag out of reach gives the nearest one."""
+    measured: dict[float, CurvePoint] = {}  # by logit
+    logits = list(FIRST_LOGITS)
+    while logits:
+        thresholds = [_threshold(logit) for logit in logits]
+        with activity(f"Measuring the lag at the threshold {' and '.join(map(str, thresholds))}"):
+            logs = validation.decode(translator, [f"gsimt:threshold={each}" for each in thresholds])
+        for logit, threshold, log in zip(logits, thresholds, logs, strict=True):
+            bleu, own = bleu_and_lag(log)
+            measured[logit] = CurvePoint(threshold, own if math.isfinite(own) else 0.0, bleu)
+        known = sorted(measured)
+        lags = np.maximum.accumulate([measured[logit].lag for logit in known])
+        logits = _next_logits(known, lags, lag) if len(measured) < MOST_SETTINGS else []
+    return _threshold(float(np.interp(lag, lags, known))), [measured[logit] for logit in known]
+
+
+def _next_logits(known: list[float], lags: np.ndarray, lag: float) -> list[float]:
+    if lag < lags[0]:
+        return [max(known[0] - 2.5, -EXTREME)] if known[0] > -EXTREME else []
+    if lag > lags[-1]:
+        return [min(known[-1] + 2.5, EXTREME)] if known[-1] < EXTREME else []
+    return [] if np.abs(lags - lag).min() <= CLOSE_ENOUGH else [float(np.interp(lag, lags, known))]
+
+
+def _threshold(logit: float) -> float:
+    return round(1 / (1 + math.exp(-logit)), 4)

@@ -1,0 +1,110 @@
+"""The lattice of a pretrained translator. One pass over a source prefix gives a column of it."""
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmsimt.backends import Prediction, Source
+from mmsimt.models.network import Network
+from mmsimt.training.objectives.lattice import Lattice
+
+if TYPE_CHECKING:
+    from mmsimt.backends.huggingface import HuggingFaceBackend
+
+RIVALS = 8  # of the whole sentence's best pieces; any other counts as impossible
+CELLS_AT_ONCE = {"cpu": 16, "cuda": 2048}  # each has logits for the whole vocabulary
+
+
+class PrefixCells(NamedTuple):
+    """The scored cells of some sentences, packed, and then the shape of their lattices."""
+
+    places: Tensor  # in the flattened [batch, target, source] lattice
+    states: Tensor
+    newest: Tensor  # the last source piece that has been read
+    signals: Tensor
+    log_probs: Tensor  # of the target piece
+    regret: Tensor  # how much less likely than the target piece the whole sentence makes the cell's own
+    lags: Tensor  # [batch, target, source]: words from the diagonal in the rows that end a word, and else 0
+    source_lengths: Tensor
+    target_lengths: Tensor
+
+    def lattice(self, network: Network, scores: Tensor, lag_cost: float) -> Lattice:
+        """`scores` has one for each cell. A cell that was not scored is never written at."""
+        writing = network.heads["action"](self.states, network.embed_source(self.newest), self.signals)
+        empty = torch.full_like(self.lags, -torch.inf).flatten()
+        words, writes = (
+            empty.index_copy(0, self.places, each.float()).view_as(self.lags) for each in (scores, writing)
+        )
+        return Lattice(words, writes, self.source_lengths, self.target_lengths, -lag_cost * self.lags)
+
+
+class _Cell(NamedTuple):
+    sentence: int
+    row: int
+    read: int
+
+
+@torch.no_grad()
+def score_prefixes(
+    backend: "HuggingFaceBackend", sources: list[Source], targets: list[list[int]], band: tuple[float, float]
+) -> PrefixCells:
+    """Scores the last column, and the cells whose lag lies within `band`. Each target has its end."""
+    word_end, lengths = backend.tokenizer.word_end, [len(source.unit_ends) for source in sources]
+    n, m = max(map(len, targets)), max(lengths)
+    written, lags = torch.zeros(len(sources), n, dtype=torch.int64), torch.zeros(len(sources), n, m)
+    wholes, partial = [], []
+    for sentence, (target, length) in enumerate(zip(targets, lengths, strict=True)):
+        ends = torch.tensor(target) == word_end
+        words = written[sentence, : len(target)] = ends.cumsum(0) - ends.long()
+        lag = torch.arange(1, m + 1) - words[:, None] * length / words[-1].clamp(min=1)
+        lags[sentence, : len(target)] = lag * ends[:, None]
+        wholes.append([_Cell(sentence, row, length) for row in range(len(target))])
+        for read, column in enumerate(((band[0] <= lag) & (lag <= band[1]))[:-1, : length - 1].T.tolist(), 1):
+            partial.append([_Cell(sentence, row, read) for row, wanted in enumerate(column) if wanted])
+
+    device, parts = backend.device, []
+    written = written.flatten().to(device)
+    rivals = torch.zeros(len(written), RIVALS, dtype=torch.int64, device=device)
+    shares, targets_share = torch.zeros(rivals.shape, device=device), torch.zeros(len(written), device=device)
+    for columns in (wholes, list(filter(None, partial))):
+        for cells, prediction in _predict(backend, sources, targets, columns):
+            rows = backend.tensor([cell.sentence * n + cell.row for cell in cells])
+            log_probs = prediction.log_probs_of(backend.tensor([targets[cell.sentence][cell.row] for cell in cells]))
+            if columns is wholes:
+                best, rivals[rows] = prediction.top(RIVALS)
+                shares[rows], targets_share[rows] = best.exp(), log_probs.exp()
+            own_share = (shares[rows] * (rivals[rows] == prediction.pieces[:, None])).sum(1)
+            # Where the model would end too soon, the engine reads on, so the head must not count on a write.
+            regret = (targets_share[rows] - own_share).clamp(min=0).masked_fill(prediction.wants_to_end, 1)
+            reads = [cell.read for cell in cells]
+            seen = backend.observe(prediction, [sources[cell.sentence] for cell in cells], reads, written[rows])
+            parts.append((rows * m + backend.tensor(reads) - 1, prediction.states.bfloat16(), *seen, log_probs, regret))
+    shape = lags.to(device), backend.tensor(lengths), backend.tensor([*map(len, targets)])
+    return PrefixCells._make((*map(torch.cat, zip(*parts, strict=True)), *shape))
+
+
+def _predict(
+    backend: "HuggingFaceBackend", sources: list[Source], targets: list[list[int]], columns: list[list[_Cell]]
+) -> Iterator[tuple[list[_Cell], Prediction]]:
+    word_end = backend.tokenizer.word_end
+    # For each row, the model's own pieces before it. A word's end and the piece after it share a position.
+    positions = [[0, *itertools.accumulate(piece != word_end for piece in target)] for target in targets]
+    lasts = [column[-1] for column in columns]
+    contexts = [backend.context(sources[sentence], read, targets[sentence][:row]) for sentence, row, read in lasts]
+    for batch in backend.in_batches(contexts):
+        firsts = [positions[columns[place][0].sentence][columns[place][0].row] for place in batch]
+        outputs = backend.runner.run([contexts[place] for place in batch], firsts)
+        cells, numbers, start = [], [], 0
+        for place, first in zip(batch, firsts, strict=True):
+            for sentence, row, _ in columns[place]:
+                last = targets[sentence][row - 1] if row else -1
+                numbers.append((start + positions[sentence][row] - first, last, contexts[place].closed))
+            cells += columns[place]
+            start += len(contexts[place].target) - first + 1
+        step = CELLS_AT_ONCE.get(backend.device.type, 16)
+        for start in range(0, len(cells), step):
+            own, last_pieces, may_end = backend.tensor(numbers[start : start + step]).unbind(1)
+            yield cells[start : start + step], backend.prediction(outputs.at(own), last_pieces, may_end)
