@@ -12,13 +12,13 @@ systems:
     init: segmenting
     training:
       objective: adapt
-      pairs: 1200
-      epochs: 20
+      pairs: 700
+      epochs: 10
       batch_tokens: 2000
       optimizer: adamw
       learning_rate: 6e-3
       warmup: 20
-      validate_every: 20
+      validate_every: 10
     curves: {}
 
   segmenting:

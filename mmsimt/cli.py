@@ -101,7 +101,7 @@ def adapt(
     text: Annotated[Path, typer.Option(help="Source text like that to be translated, one sentence a line.")],
     out: Out,
     lag: Annotated[float, typer.Option(min=0.5, max=20, help="The wanted average lagging, in words.")] = 3.5,
-    sentences: Annotated[int, typer.Option(min=1, help="The most that the policy learns from.")] = 1200,
+    sentences: Annotated[int, typer.Option(min=1, help="The most that the policy learns from.")] = 700,
     device: Device = None,
 ) -> None:
     """Learn GSiMT's policy for a pretrained translator, from source text alone. Resumes."""

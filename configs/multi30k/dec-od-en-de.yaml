@@ -10,7 +10,9 @@ systems:
   consistent: null
   translator: null
   first: null
-  dec-od: null
+  dec-od-de: null
+  dec-od-fr: null
+  dec-od-cs: null
 
   # As Caglayan et al. (2020) have it: one pair, trained on whole sentences.
   whole:

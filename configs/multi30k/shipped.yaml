@@ -111,14 +111,18 @@ systems:
     training: {<<: *long, rewrites: null, epochs: 9, learning_rate: 4e-3, schedule: constant, warmup: 150, validate_every: 3}
     curves: {}
 
-  # It has the Transformer's subwords, optimiser and distilled targets, and DETR's regions of the same photographs.
-  dec-od:
+  # It has the Transformer's subwords and optimiser, and DETR's regions of the same photographs. Its last stage, for
+  # one pair and with R-Drop, is the best that dec-od-en-de.yaml found.
+  dec-od-de: &dec-od
     init: dec-od-first
-    policy: wait-k:k=4
-    model: {word_dropout: 0}
-    training: {<<: *distil, rewrites: null, epochs: 1, learning_rate: 1e-3}
+    data: {pairs: [en-de]}
+    policy: wait-k:k=3
+    training: {consistency: 2, epochs: 2, batch_tokens: 2800, learning_rate: 1.5e-3, weight_decay: 0.15, warmup: 30, validate_every: 2}
     curves:
       DEC-OD: *lags
+
+  dec-od-fr: {<<: *dec-od, data: {pairs: [en-fr]}}
+  dec-od-cs: {<<: *dec-od, data: {pairs: [en-cs]}}
 
   dec-od-first:
     features: {detector: detr, size: 224}

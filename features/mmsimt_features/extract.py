@@ -65,7 +65,8 @@ def extract_features(
         # Shards are cut from the whole list, so a resumed run forms the same batches as an unbroken one.
         order = list(files)
         cuts = (order[start : start + shard_size] for start in range(0, len(order), shard_size))
-        jobs = [job for cut in cuts if (job := {name: files[name] for name in cut if name in missing})]
+        jobs = [{name: files[name] for name in cut if name in missing} for cut in cuts]
+        jobs = [job for job in jobs if job]
         header = Header(model.record, model.max_regions, model.classes, request)
         own_jobs = jobs[team.rank :: team.size]
         failures = team.gather(write_shards(own_jobs, model, shards, header, batch_size, quiet=not leader))

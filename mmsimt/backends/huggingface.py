@@ -11,11 +11,12 @@ from torch.nn import functional as F
 from mmsimt.backends.base import Backend, Row, Source
 from mmsimt.backends.prediction import Prediction, best_places
 from mmsimt.backends.signals import signals
-from mmsimt.models.hub.runners import Context, Outputs, Past
+from mmsimt.models.hub.runners import Context, Encoded, Outputs, Past
 from mmsimt.models.hub.tokenizers import HubTarget
 from mmsimt.models.model import Model
 
 KEPT_CONTEXTS = 2  # for each row, since a policy may also ask about an earlier or a closed source
+KEPT_PREFIXES = 4  # for each row that shares its source
 TOKENS_AT_ONCE = {"cpu": 1500, "cuda": 30_000}
 
 
@@ -44,9 +45,12 @@ class HuggingFaceBackend(Backend):
         self._ending[tokenizer.end] = 1
         self._bars = torch.stack([torch.ones_like(self._ending), 1 - self._ending, self._ending]).log()
         self._known: dict[Row, list[_Known]] = {}
+        self._encoded: Encoded = {}  # for the other policies of a sweep, which read the same prefixes a little later
+        self._sharing = 0  # rows that are not the first on their source
 
     def open(self, rows: Sequence[Row]) -> None:
         self._known |= {row: [] for row in rows}
+        self._sharing = len(self._known) - len({row.source for row in self._known})
 
     def extend(self, sources: Sequence[Source]) -> None:
         """A prefix is encoded when it is read."""
@@ -84,6 +88,8 @@ class HuggingFaceBackend(Backend):
     def close(self, rows: Sequence[Row]) -> None:
         for row in rows:
             del self._known[row]
+        if not self._known:
+            self._encoded.clear()
 
     def context(self, source: Source, read: int, written: Sequence[int], closed: bool = False) -> Context:
         """In the model's own ids."""
@@ -155,7 +161,9 @@ class HuggingFaceBackend(Backend):
         fresh = [context for context in dict.fromkeys(contexts) if context not in found]
         for batch in self.in_batches(fresh):
             group = [fresh[place] for place in batch]
-            found |= _split(group, self.runner.run(group, [len(context.target) for context in group]))
+            found |= _split(group, self.runner.run(group, [len(context.target) for context in group], self._encoded))
+        while len(self._encoded) > KEPT_PREFIXES * self._sharing:
+            del self._encoded[next(iter(self._encoded))]
         for row, context in zip(rows, contexts, strict=True):
             others = [each for each in self._known[row] if each.context[:2] != context[:2]]
             recent = [each for each in others if len(each.context.target) + 1 >= len(context.target)]

@@ -49,7 +49,7 @@ class NativeBackend(Backend):
         self._feed(rows, None)
 
     def extend(self, sources: Sequence[Source]) -> None:
-        grown = {source: held for source in sources if (held := self._sources[source]).encoded < len(source.pieces)}
+        grown = {each: self._sources[each] for each in sources if self._sources[each].encoded < len(each.pieces)}
         if not grown:
             return
         pieces = self._padded([source.pieces[held.encoded :] for source, held in grown.items()])

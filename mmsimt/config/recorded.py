@@ -39,15 +39,16 @@ def read_cost(folder: Path) -> Cost | None:
         raise UserError(f"{folder / RECORD} is damaged") from None
 
 
-def costs_by_curve(out: Path) -> dict[tuple[str, int], Cost]:
-    """For each curve's label and seed."""
+def costs_by_curve(out: Path) -> dict[tuple[str, int, str], Cost]:
+    """For each curve's label, seed and language pair."""
     experiment, costs = recorded_experiment(out), {}
     if experiment is None:
         return {}
     for repeat in range(experiment.repeats):
-        own = {name: cost for name in experiment.systems if (cost := read_cost(model_folder(out, name, repeat)))}
+        every = {name: read_cost(model_folder(out, name, repeat)) for name in experiment.systems}
+        own = {name: cost for name, cost in every.items() if cost}
         for name, cost in own.items():
             total = sum(own[each].seconds for each in experiment.in_training_order([name]) if each in own)
-            for label in experiment.systems[name].labels(name):
-                costs[label, experiment.seed + repeat] = cost._replace(total_seconds=total)
+            for label, pair in experiment.systems[name].curves_and_pairs(name):
+                costs[label, experiment.seed + repeat, pair] = cost._replace(total_seconds=total)
     return costs

@@ -300,6 +300,10 @@ class SystemConfig(Options):
         """Of its curves. `name` is its key in the config."""
         return [name] if self.curves is None else list(self.curves)
 
+    def curves_and_pairs(self, name: str) -> list[tuple[str, str]]:
+        """Two systems may share a label, as long as they do not share a language pair."""
+        return [(label, data.pair) for label in self.labels(name) for data in self.data.each_pair()]
+
     def lag_of(self, pair: str) -> float | None:
         return self.lag.get(pair) if isinstance(self.lag, dict) else self.lag
 

@@ -7,7 +7,7 @@ from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.decoding.loops import LoopGuard
 
 
-class Path(NamedTuple):
+class Candidate(NamedTuple):
     score: float  # its log-probability; once it is finished, the mean for each piece
     pieces: list[int]
 
@@ -17,8 +17,8 @@ class Beam:
 
     def __init__(self, hypothesis: Hypothesis, width: int, guard: LoopGuard, end: int) -> None:
         self.rows = [Hypothesis(hypothesis.source, hypothesis.policy, read=hypothesis.read) for _ in range(width)]
-        self.live = [Path(0.0, [])]  # one for each of the first rows
-        self.finished: list[Path] = []
+        self.live = [Candidate(0.0, [])]  # one for each of the first rows
+        self.finished: list[Candidate] = []
         self._guard, self._end = guard, end
 
     @property
@@ -38,9 +38,9 @@ class Beam:
             ends = piece == self._end or self._guard.would_loop(row, before, piece)
             row.pieces = before if ends else [*before, piece]
             if ends or row.capped:
-                self.finished.append(Path(score / (len(before) + 1), row.pieces))
+                self.finished.append(Candidate(score / (len(before) + 1), row.pieces))
             else:
-                self.live.append(Path(score, row.pieces))
+                self.live.append(Candidate(score, row.pieces))
                 origins.append(place)
         return origins
 

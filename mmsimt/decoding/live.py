@@ -63,6 +63,7 @@ def split_arrivals(
 ) -> Iterator[list[str] | Fragment]:
     """Lines that are there in full come in lists, to be decoded together. The others come as fragments."""
     held, number, begun = b"", 1, False
+    finished_words = _UP_TO_LAST_CHARACTER if characters else _UP_TO_LAST_SPACE
 
     def decode(data: bytes) -> list[str]:
         return [clean(line) for line in decode_lines(io.BytesIO(data), NAME, first_line=number)]
@@ -74,9 +75,11 @@ def split_arrivals(
             yield Fragment("".join(decode(rest)), True)
             number, begun = number + 1, False
         if end := held.rfind(b"\n") + 1:
-            yield (lines := decode(held[:end]))
+            lines = decode(held[:end])
+            yield lines
             number, held = number + len(lines), held[end:]
-        if not whole_lines and (complete := (_UP_TO_LAST_CHARACTER if characters else _UP_TO_LAST_SPACE).match(held)):
+        complete = None if whole_lines else finished_words.match(held)
+        if complete:
             yield Fragment("".join(decode(complete[0])), False)
             held = held[complete.end() :]
             begun = True

@@ -143,7 +143,8 @@ class Writer:
         for piece, read in zip(hypothesis.pieces[self._seen :], hypothesis.delays[self._seen :], strict=True):
             self._take(self._joiner.add(piece), read)
         self._seen = len(hypothesis.pieces)
-        if hypothesis.done and (whole := len(self.reader.arrivals)):
+        whole = len(self.reader.arrivals)
+        if hypothesis.done and whole:
             self._take(self._joiner.flush(), whole)
             self._emit(self._detokenizer.flush() if self._detokenizer else [], whole)
             self._keep(self._restorer.take_missing(), whole)
@@ -158,8 +159,11 @@ class Writer:
         for word in words:
             word = self._restorer.restore(word, self.reader.arrivals[read - 1])
             complete = self.reader.source.final and read == len(self.reader.arrivals)
-            if complete and (end := _FINAL_STOP.fullmatch(word)) and (missing := self._restorer.take_missing()):
-                self._keep([end[1], *missing[:-1], missing[-1] + end[2]] if end[1] else [*missing, word], read)
+            end = _FINAL_STOP.fullmatch(word) if complete else None
+            missing = self._restorer.take_missing() if end else []
+            if end and missing:
+                stem, stop = end.groups()
+                self._keep([stem, *missing[:-1], missing[-1] + stop] if stem else [*missing, word], read)
             else:
                 self._keep([word], read)
 

@@ -27,7 +27,8 @@ class Origin(BaseModel, frozen=True):
         """Why the two cannot lie on one curve."""
         reasons = {"model": "model", "sentences": "test set", "pictures": "set of pictures", "settings": "set-up"}
         for key, reason in reasons.items():
-            if None not in (ours := getattr(self, key), theirs := getattr(other, key)) and ours != theirs:
+            ours, theirs = getattr(self, key), getattr(other, key)
+            if ours is not None and theirs is not None and ours != theirs:
                 return reason
         return None
 

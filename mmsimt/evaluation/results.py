@@ -121,9 +121,11 @@ def off_curve(run_dir: Path, origins: Mapping[Point, Origin]) -> dict[Result, st
     for result in load_points(run_dir):
         point, theirs = result.point, result.origin
         model = models.get((point.system, point.seed, point.pair))
+        ours = curves.get(replace(point, policy=""))
+        reason = theirs.conflict(ours) if ours else None
         if model and theirs.model not in (None, model):
             found[result] = "model"
-        elif (ours := curves.get(replace(point, policy=""))) and (reason := theirs.conflict(ours)):
+        elif reason:
             found[result] = reason
         elif point not in origins and theirs.code and codes.get(_of_kind(point), theirs.code) != theirs.code:
             found[result] = "version of the policy's code"

@@ -46,7 +46,7 @@ class Run:
         for result in load_points(self.folder):
             if self._points is None or result.point in self._points:
                 rows.append(result.scores | asdict(result.point) | {"log": result.log})
-                if cost := costs.get((result.point.system, result.point.seed)):
+                if cost := costs.get((result.point.system, result.point.seed, result.point.pair)):
                     rows[-1] |= {
                         "model": cost.system,
                         "parameters": cost.parameters,

@@ -28,6 +28,7 @@ def describe_plan(experiment: Experiment, out: Path, names: Iterable[str], repea
         for name in experiment.in_training_order(names):
             system, folder = experiment.systems[name], model_folder(out, name, repeat)
             cost, seed = read_cost(folder), experiment.seed + repeat
+            curves = system.curves_and_pairs(name)
             state = "goes on from its checkpoint" if (folder / CHECKPOINT).exists() else "to train"
             rows.append(
                 {
@@ -37,7 +38,7 @@ def describe_plan(experiment: Experiment, out: Path, names: Iterable[str], repea
                     "Parameters": f"{cost.parameters:,}" if cost else _estimate(experiment, out, name),
                     "Epochs": system.training.epochs,
                     "State": f"trained, in {duration(cost.seconds)}" if cost else state,
-                    "Stored results": sum(each.seed == seed and each.system in system.labels(name) for each in stored),
+                    "Stored results": sum(each.seed == seed and (each.system, each.pair) in curves for each in stored),
                 }
             )
     splits = dict.fromkeys(split for system in experiment.systems.values() for split in system.data.splits)
@@ -50,8 +51,8 @@ def _estimate(experiment: Experiment, out: Path, name: str) -> str:
     if experiment.systems[name].model.architecture == PRETRAINED:
         return "a small head's"
     chain = [name]
-    while (parent := experiment.systems[chain[-1]].init) in experiment.systems:
-        chain.append(str(parent))
+    while experiment.systems[chain[-1]].init in experiment.systems:
+        chain.append(str(experiment.systems[chain[-1]].init))
     system, first = experiment.systems[name], experiment.systems[chain[-1]]
     pieces = _pieces(first.init or model_folder(out, chain[-1])) or [first.data.vocabulary] * 2
     with torch.device("meta"):

@@ -1,5 +1,6 @@
 """`mmsimt run` and `mmsimt train`."""
 
+import itertools
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -71,15 +72,16 @@ def dry_run(experiment: Experiment, out: Path, name: str | None = None) -> str:
 def check_curves(experiment: Experiment) -> None:
     """Finds before training what would stop the report after it."""
     parse_metrics(experiment.metrics)
-    labels: list[str] = []
+    curves: list[tuple[str, str]] = []
     for name, system in experiment.systems.items():
-        for label, specs in ({name: ()} if system.curves is None else system.curves).items():
-            if label in labels:
+        for label, pair in system.curves_and_pairs(name):
+            if (label, pair) in curves:
                 raise UserError(f"systems.{name}.curves: another system has a curve named {label!r}")
-            labels.append(label)
-            for spec in specs:
-                for setting in expand(spec):
-                    parse_policy(setting)
+            curves.append((label, pair))
+        for spec in itertools.chain(*(system.curves or {}).values()):
+            for setting in expand(spec):
+                parse_policy(setting)
+    labels = list(dict.fromkeys(label for label, _ in curves))
     if experiment.report.baseline not in (None, *labels):
         raise UserError(
             f"report.baseline: there is no curve {experiment.report.baseline!r}. Curves: {', '.join(labels)}"

@@ -1,14 +1,9 @@
 """Training one system of an experiment, after those that it depends on."""
 
-import json
 import logging
-import platform
-from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from mmsimt.config.checks import plugged_classes
@@ -17,25 +12,20 @@ from mmsimt.config.parts import POLICIES
 from mmsimt.config.schema import Experiment, SystemConfig
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.results import load_points
-from mmsimt.evaluation.testset import TestSet
 from mmsimt.experiment.datasets import make_dataset, prepare_text
 from mmsimt.experiment.folder import has_started
 from mmsimt.experiment.inputs import Inputs
 from mmsimt.experiment.pictures import prepare_added_fusion
 from mmsimt.experiment.provenance import Origins, check_origins, find_origins, is_outdated
-from mmsimt.experiment.threshold import CurvePoint, choose_threshold
+from mmsimt.experiment.record import count_parameters, finish
+from mmsimt.experiment.threshold import set_thresholds
 from mmsimt.experiment.warm_start import check_start, create_model
 from mmsimt.models.model import Model
 from mmsimt.policies import expand
 from mmsimt.training.loop import Trainer
-from mmsimt_common.files import replacing, write_text
 from mmsimt_common.processes import Team
 
 log = logging.getLogger(__name__)
-
-OBJECTIVE_WEIGHTS = "objective.safetensors"  # for the user to look at; the model does without them
-
-Curves = dict[str, list[CurvePoint]]  # on the validation text, by pair
 
 
 class Systems:
@@ -103,66 +93,18 @@ class Systems:
             Model.load(folder, inputs.plugins).check_detector(inputs.features.detector, inputs.features.path)
         trainer = self.trainer(name, parents)
         learning = sum(parameter.numel() for parameter in trainer.parameters)
-        log.info("%s parameters, of which %s learn", f"{_count(trainer.objective):,}", f"{learning:,}")
+        log.info("%s parameters, of which %s learn", f"{count_parameters(trainer.objective):,}", f"{learning:,}")
         trainer.fit(test_sets["valid"], folder)
         if self.team.leads:
-            curves = self._choose_thresholds(inputs, folder, test_sets["valid"])
-            self._finish(inputs.system, folder, origins, trainer, curves)
+            curves = {}
+            if inputs.system.lag:
+                model = Model.load(folder, inputs.plugins)
+                model.network.to(self.device)
+                curves = set_thresholds(model, inputs.system, test_sets["valid"])
+                model.save(folder)
+            finish(folder, inputs.system, origins, trainer, curves)
             _delete_outdated_results(self.out, inputs.plugins)
         self.team.wait()
-
-    def _choose_thresholds(self, inputs: Inputs, folder: Path, validation: dict[str, TestSet]) -> Curves:
-        """Sets the default policy of each pair that has a wanted lag. Pictures are left out where they are optional."""
-        if not inputs.system.lag:
-            return {}
-        model, pairs, curves = Model.load(folder, inputs.plugins), [], {}
-        model.network.to(self.device)
-        for direction in model.card.pairs:
-            if lag := inputs.system.lag_of(direction.pair):
-                sentences = validation[direction.pair]
-                sentences = sentences if model.card.model.needs_image else replace(sentences, images=None)
-                threshold, curves[direction.pair] = choose_threshold(
-                    Translator(model.for_pair(direction.pair)), sentences, lag
-                )
-                direction = direction.model_copy(update={"policy": f"gsimt:threshold={threshold}"})
-                log.info(
-                    "%s, %s: for a lag of %g, the default policy is %s",
-                    folder.name,
-                    direction.pair,
-                    lag,
-                    direction.policy,
-                )
-            pairs.append(direction)
-        model.card = model.card.model_copy(update={"pairs": tuple(pairs)})
-        model.save(folder)
-        return curves
-
-    def _finish(self, system: SystemConfig, folder: Path, origins: Origins, trainer: Trainer, curves: Curves) -> None:
-        record = {
-            "seed": self.seed,
-            "config": system.model_dump(mode="json"),
-            "data": origins.files,
-            "plugins": origins.code,
-            "curves": curves,
-            "dropped": trainer.dataset.corpus.summary["dropped"],
-            "pairs": len(trainer.dataset.pairs),
-            "parameters": _count(trainer.model.network),
-            "seconds": round(trainer.progress.seconds, 1),
-            "device": f"{self.team.size} x {self.device.type}, {'bfloat16' if trainer.half else 'float32'}",
-            "versions": {"python": platform.python_version()}
-            | {name: metadata.version(name) for name in ("mmsimt", "torch", "sentencepiece", "sacrebleu")},
-        }
-        if own := {name: each for name, each in trainer.objective.own_state().items() if torch.is_tensor(each)}:
-            with replacing(folder / OBJECTIVE_WEIGHTS) as partial:
-                safetensors.torch.save_file(
-                    {name: each.to("cpu", copy=True).contiguous() for name, each in own.items()}, partial
-                )
-        write_text(folder / RECORD, json.dumps(record, indent=2) + "\n")
-        (folder / CHECKPOINT).unlink()
-
-
-def _count(module: torch.nn.Module) -> int:
-    return sum(parameter.numel() for parameter in module.parameters())
 
 
 def _set_policies(model: Model, system: SystemConfig, of_objective: str | type | None) -> None:
@@ -174,8 +116,10 @@ def _set_policies(model: Model, system: SystemConfig, of_objective: str | type |
     ]
     model.card = model.card.model_copy(update={"pairs": tuple(pairs)})
     settings = [setting for specs in (system.curves or {}).values() for sweep in specs for setting in expand(sweep)]
+    if system.lag:
+        settings.append("gsimt")
     for direction in pairs:
-        for spec in (None, *settings, *(["gsimt"] if system.lag else [])):
+        for spec in (None, *settings):
             Translator(model.for_pair(direction.pair)).policy(spec)
 
 

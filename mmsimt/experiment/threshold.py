@@ -1,14 +1,20 @@
 """Chooses the `gsimt` threshold that gives a wanted lag on the validation text."""
 
+import logging
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from mmsimt.config.schema import SystemConfig
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.scores import bleu_and_lag
 from mmsimt.evaluation.testset import TestSet
+from mmsimt.models.model import Model
 from mmsimt_common.progress import activity
+
+log = logging.getLogger(__name__)
 
 FIRST_LOGITS = (0.0, 2.0)
 MOST_SETTINGS = 6
@@ -20,6 +26,30 @@ class CurvePoint(NamedTuple):
     threshold: float
     lag: float
     bleu: float
+
+
+Curves = dict[str, list[CurvePoint]]  # by pair
+
+
+def set_thresholds(model: Model, system: SystemConfig, validation: dict[str, TestSet]) -> Curves:
+    """Sets the default policy of each pair that has a wanted lag. Pictures are left out where they are optional."""
+    pairs, curves = [], {}
+    for direction in model.card.pairs:
+        pair = direction.pair
+        if lag := system.lag_of(pair):
+            sentences = validation[pair] if model.card.model.needs_image else replace(validation[pair], images=None)
+            threshold, curves[pair] = choose_threshold(Translator(model.for_pair(pair)), sentences, lag)
+            direction = direction.model_copy(update={"policy": f"gsimt:threshold={threshold}"})
+            lags = [point.lag for point in curves[pair]]
+            missed = (
+                ""
+                if min(lags) <= lag <= max(lags)
+                else f", which gives {min(lags, key=lambda own: abs(own - lag)):.2f}"
+            )
+            log.info("%s: for a lag of %g, the default policy is %s%s", pair, lag, direction.policy, missed)
+        pairs.append(direction)
+    model.card = model.card.model_copy(update={"pairs": tuple(pairs)})
+    return curves
 
 
 def choose_threshold(translator: Translator, validation: TestSet, lag: float) -> tuple[float, list[CurvePoint]]:

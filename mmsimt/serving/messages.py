@@ -9,13 +9,13 @@ class _FromClient(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Options(_FromClient):
+class Choices(_FromClient):
     policy: str | None = Field(None, max_length=200, description="As in wait-k:k=3. By default, the model's own.")
     image: str | None = Field(None, max_length=64, description="An id from POST /images.")
     tokenized: bool = Field(False, description="Text in and out is lower-cased and Moses-tokenised.")
 
 
-class StreamOptions(Options):
+class StreamChoices(Choices):
     segment: bool = False
 
 
@@ -24,18 +24,18 @@ class Push(_FromClient):
     final: bool = False
 
 
-class Sentences(Options):
+class Sentences(Choices):
     # Given a bound, pydantic also refuses a string that is not valid Unicode.
     sentences: list[Annotated[str, Field(max_length=10_000)]] = Field(max_length=256)
 
 
-class Result(BaseModel):
+class Translated(BaseModel):
     text: str
     delays: list[int] = Field(description="The source words that had been read when each target word was complete.")
 
 
-class Results(BaseModel):
-    translations: list[Result]
+class Translations(BaseModel):
+    translations: list[Translated]
 
 
 class Region(BaseModel):

@@ -21,7 +21,7 @@ from starlette.requests import ClientDisconnect
 from mmsimt.decoding.translator import Translator
 from mmsimt.serving.guard import Guard
 from mmsimt.serving.limits import Limits
-from mmsimt.serving.messages import Detection, Health, Push, Results, Sentences, StreamOptions
+from mmsimt.serving.messages import Detection, Health, Push, Sentences, StreamChoices, Translations
 from mmsimt.serving.service import Service
 from mmsimt_common.errors import UserError
 
@@ -58,7 +58,7 @@ def create_app(translator: Translator, limits: Limits, hosts: Sequence[str] = ()
         return service.health()
 
     @app.post("/translate")
-    async def translate(request: Sentences) -> Results:
+    async def translate(request: Sentences) -> Translations:
         """Translates whole sentences, with the words and delays that a stream would give."""
         return await service.translate(request)
 
@@ -96,7 +96,7 @@ def create_app(translator: Translator, limits: Limits, hosts: Sequence[str] = ()
 
 async def _converse(client: WebSocket, service: Service) -> None:
     """The next message is read only once the last is answered, so a fast sender queues in its own socket."""
-    stream = service.open_stream(StreamOptions.model_validate(dict(client.query_params)))
+    stream = service.open_stream(StreamChoices.model_validate(dict(client.query_params)))
     try:
         while True:
             async with asyncio.timeout(service.limits.idle_seconds):

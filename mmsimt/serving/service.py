@@ -16,7 +16,7 @@ from mmsimt.decoding.stream import SEGMENT_HINT, Stream, TimedWord
 from mmsimt.decoding.translator import Translator
 from mmsimt.serving.batcher import Batcher
 from mmsimt.serving.limits import Limits
-from mmsimt.serving.messages import Detection, Health, Push, Region, Result, Results, Sentences, StreamOptions
+from mmsimt.serving.messages import Detection, Health, Push, Region, Sentences, StreamChoices, Translated, Translations
 from mmsimt_common.errors import UserError
 from mmsimt_common.lines import clean
 
@@ -49,7 +49,7 @@ class Service:
             limits=dataclasses.asdict(self.limits),
         )
 
-    def open_stream(self, options: StreamOptions) -> Stream:
+    def open_stream(self, options: StreamChoices) -> Stream:
         policy = self.limits.policy(self.translator, options.policy, beam=1)
         stream = Stream(self._batcher.engine, policy, self._regions(options.image), options.tokenized, options.segment)
         self.streams.add(stream)
@@ -70,12 +70,12 @@ class Service:
             words += await self._batcher.translate(stream)
         return {"words": words, "delays": [word.delay for word in words], "read": stream.read, "final": push.final}
 
-    async def translate(self, request: Sentences) -> Results:
+    async def translate(self, request: Sentences) -> Translations:
         translator, limits = self.translator, self.limits
         policy = limits.policy(translator, request.policy, limits.beam)
         images = [self._regions(request.image)] * len(request.sentences)
 
-        def work() -> Results:
+        def work() -> Translations:
             pieces = 0
             for number, sentence in enumerate(request.sentences, 1):
                 for reader in translator.read(sentence, request.tokenized, number):
@@ -84,7 +84,7 @@ class Service:
                 if pieces > limits.request_pieces:
                     raise UserError(f"The subwords, times the beam, are past the limit of {limits.request_pieces:,}")
             results = translator.translate(request.sentences, policy, images, request.tokenized)
-            return Results(translations=[Result(text=result.text, delays=result.delays) for result in results])
+            return Translations(translations=[Translated(text=result.text, delays=result.delays) for result in results])
 
         return await self._in_worker(work)
 

@@ -30,7 +30,7 @@ from mmsimt.training.signals import deferred_signals
 from mmsimt_common.devices import fast_half
 from mmsimt_common.errors import UserError
 from mmsimt_common.processes import Team
-from mmsimt_common.progress import progress_bar
+from mmsimt_common.progress import activity, progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,8 @@ class Trainer:
                     self._checkpoint(folder, signals, late)
                 progress.epoch, progress.batches = progress.epoch + 1, 0
                 if progress.epoch % config.validate_every == 0 or progress.epoch == config.epochs:
-                    self._validate(validation, folder)
+                    with activity(f"Validating {folder.name}", announce=False) if self.team.leads else nullcontext():
+                        self._validate(validation, folder)
                     self._checkpoint(folder, signals, due=True)
         if self.team.leads:
             plot_history(progress.history, folder / "training.png")

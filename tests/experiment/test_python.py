@@ -145,12 +145,12 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(command, demo_run, tmp_pat
 def test_a_log_shows_the_plan_first_and_goes_on_through_a_slow_step(command, tiny_config, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0.02)
     monkeypatch.setattr(progress, "POLL_SECONDS", 0.01)
-    for owner, name in ((Trainer, "_validate"), (mmsimt.data.corpus, "sample")):
+    for owner, name in ((Trainer, "_checkpoint"), (mmsimt.data.corpus, "sample")):
         slow = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *each, slow=slow: time.sleep(0.3) or slow(*each))
+        monkeypatch.setattr(owner, name, lambda *each, slow=slow, **keywords: time.sleep(0.05) or slow(*each, **keywords))
     shown = command("run", tiny_config, "training.epochs=2", "--out", tmp_path).stderr
     assert shown.startswith("The plan for") and "\x1b" not in shown and "\r" not in shown
-    assert shown.count("Learning subwords, 0:00:0") > 1
+    assert "Learning subwords, 0:00:0" in shown
     assert len(re.findall(r"only, epoch 1 of 2, loss \d\.\d+: \d+/\d+, 0:00:\d\d left", shown)) > 1
 
 

@@ -12,7 +12,7 @@ from mmsimt.data.batching import collate
 from mmsimt.data.subwords import Subwords
 from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.training.objectives.lattice import LatticeObjective
-from mmsimt.training.objectives.reinforce import Decision, future_rewards, prefix_bleus
+from mmsimt.training.objectives.reinforce import Action, future_rewards, prefix_bleus
 from mmsimt.training.objectives.units import find_units
 from mmsimt.training.optimizer import Muon, make_optimizers
 
@@ -184,7 +184,7 @@ def test_rewards_on_a_worked_example():
     # Read to the third of four words, write two right pieces, read, and write the third.
     hypothesis = Hypothesis(Source(unit_ends=[1, 2, 3, 5], end=END), None, pieces=[7, 8, 9], delays=[3, 3, 4])
     steps = [(False, 1, 0), (False, 2, 0), (True, 3, 0), (True, 3, 1), (False, 3, 2)]
-    rewards = future_rewards([Decision(None, *step) for step in steps], hypothesis, [7, 8, 9, 5], RewardConfig())
+    rewards = future_rewards([Action(None, *step) for step in steps], hypothesis, [7, 8, 9, 5], RewardConfig())
     end = math.exp(1 - 4 / 3) - (10 / 12 - 0.3)
     assert rewards == pytest.approx([end + 1 - 0.025, end + 1 - 0.025, end + 1, end, end])
 

@@ -15,7 +15,7 @@ LATEX_ESCAPES = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "\ufffd": "?"}
 )
-TEXT_COLUMNS = ("System", "Policy", "Image", "Setting", "Note", "Source", "Test set", "Differs in", "Device")
+TEXT_COLUMNS = ("System", "Policy", "Image", "Setting", "Note", "Source", "Test set", "Differs in", "Device", "Model")
 
 
 @dataclass

@@ -47,7 +47,7 @@ def _traces(comparison: Comparison, lag: float) -> dict[str, Any] | None:
         return None
     rows = [(system, setting) for system in comparison.systems for setting, _ in system.curve.operating_points(lag)]
     # Where only some sentences had a picture, those come first.
-    flags = next((each for _, setting in rows if (each := setting.results[0].origin.pictured)), "")
+    flags = next(filter(None, (setting.results[0].origin.pictured for _, setting in rows)), "")
     places = sorted(range(comparison.sentences), key=lambda place: flags[place : place + 1] != "1")[:STEPPED_SENTENCES]
     systems, marked = [], False
     for system, setting in rows:
@@ -69,7 +69,8 @@ def _without_picture(system: System, setting: Setting) -> list[Instance] | None:
 
 def _sentence(instance: Instance, plain: Instance | None) -> tuple[float, str, Sequence[float], Sequence[str]]:
     effects: Sequence[str] = []
-    if plain and (words := _timed_words(instance)) and (plain_words := _timed_words(plain)):
+    words, plain_words = _timed_words(instance), plain and _timed_words(plain)
+    if plain and words and plain_words:
         effects = picture_effects(words, instance.delays, plain_words, plain.delays)
     return instance.source_length, instance.prediction, instance.delays, effects
 

@@ -1,5 +1,6 @@
 """What the report's tables hold. A table with no rows is left out of the report."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -12,7 +13,7 @@ from mmsimt.evaluation.report.comparison import Comparison, Setting, System
 from mmsimt.evaluation.report.estimates import Estimate, Gain, number
 from mmsimt.evaluation.report.formats import Cell, Table
 from mmsimt.evaluation.report.published import Published
-from mmsimt.evaluation.results import IMAGES, Result
+from mmsimt.evaluation.results import IMAGES
 from mmsimt_common.progress import duration
 
 FIXED_LAGS = {
@@ -186,18 +187,21 @@ def cost_table(comparisons: list[Comparison]) -> Table:
         "The total adds that of the run's other models which a system starts or learns from."
     )
     table = Table("costs", "Size and training time", caption, [], [])
-    results: dict[str, list[Result]] = {}
+    known = functools.cache(costs_by_curve)
     for system in (system for comparison in comparisons for system in comparison.systems):
-        results.setdefault(system.label, system.curve.settings[0].results)
-    known = {run_dir: costs_by_curve(run_dir) for run_dir in {each.run_dir for own in results.values() for each in own}}
-    for label, own in results.items():
-        if costs := [cost for each in own if (cost := known[each.run_dir].get((each.point.system, each.point.seed)))]:
-            seconds, total = np.mean([(cost.seconds, cost.total_seconds) for cost in costs], axis=0).tolist()
-            parameters, device = costs[0].parameters, costs[0].device
-            row: dict[str, Cell] = {"System": label, "Parameters": f"{parameters:,}"}
+        seeds = system.curve.settings[0].results
+        found = (known(each.run_dir).get((each.point.system, each.point.seed, each.point.pair)) for each in seeds)
+        costs = [cost for cost in found if cost]
+        if not costs:
+            continue
+        seconds, total = np.mean([(cost.seconds, cost.total_seconds) for cost in costs], axis=0).tolist()
+        name, parameters, _, _, device = costs[0]
+        record = {"system": system.label, "model": name, "parameters": parameters}
+        record |= {"seconds": seconds, "total_seconds": total, "device": device}
+        if record not in table.records:  # as it is on each test set
+            row: dict[str, Cell] = {"System": system.label, "Model": name, "Parameters": f"{parameters:,}"}
             table.rows.append(row | {"Own training": duration(seconds), "Total": duration(total), "Device": device})
-            record = {"system": label, "parameters": parameters, "seconds": seconds, "total_seconds": total}
-            table.records.append(record | {"device": device})
+            table.records.append(record)
     return table
 
 

@@ -33,7 +33,7 @@ class SignalHead(Head):
 
     def forward(self, states: Tensor, newest: Tensor, signals: Tensor) -> Tensor:
         views = [
-            layer(self.dropout(F.layer_norm(values.float(), values.shape[1:])))
+            self.dropout(layer(F.layer_norm(values.float(), values.shape[1:])))
             for layer, values in ((self.state, states), (self.newest, newest))
         ]
         return self.output(F.relu(self.hidden(torch.cat([signals, *views], dim=1))))[:, 0]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -24,6 +25,9 @@ class Context(NamedTuple):
     source: tuple[int, ...]  # the pieces that have been read, without the end
     closed: bool
     target: tuple[int, ...]
+
+
+Encoded = dict[tuple[tuple[int, ...], bool], Tensor]  # the encoder's states, by a context's source and `closed`
 
 
 class Past(NamedTuple):
@@ -80,8 +84,11 @@ class Runner(ABC):
         """The most source pieces and target pieces that its positions have room for."""
 
     @abstractmethod
-    def run(self, contexts: Sequence[Context], firsts: Sequence[int]) -> Outputs:
-        """What follows each prefix of each target, from the one of `first` pieces to the whole."""
+    def run(self, contexts: Sequence[Context], firsts: Sequence[int], encoded: Encoded) -> Outputs:
+        """What follows each prefix of each target, from the one of `first` pieces to the whole.
+
+        It uses what `encoded` holds, and adds to it.
+        """
 
     @abstractmethod
     def step(self, contexts: Sequence[Context], pasts: Sequence[Past]) -> Outputs:
@@ -129,17 +136,21 @@ class EncoderDecoder(Runner):
         relative = hasattr(self.model.config, "relative_attention_num_buckets")
         return 0 if relative else len(context.target)  # the others take a position from the cache's length
 
-    def run(self, contexts: Sequence[Context], firsts: Sequence[int]) -> Outputs:
+    def run(self, contexts: Sequence[Context], firsts: Sequence[int], encoded: Encoded) -> Outputs:
         sources = [self._source(each) for each in contexts]
-        places = {source: place for place, source in enumerate(dict.fromkeys(sources))}
-        ids, mask = self._padded(list(places))
-        own = self._tensor([places[source] for source in sources])
-        encoded = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state[own]
+        new = {
+            context[:2]: source for context, source in zip(contexts, sources, strict=True) if context[:2] not in encoded
+        }
+        if new:
+            ids, mask = self._padded(list(new.values()))
+            states = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+            encoded |= {key: own[: len(source)] for (key, source), own in zip(new.items(), states, strict=True)}
+        states = pad_sequence([encoded[context[:2]] for context in contexts], batch_first=True)
         targets = [(*self.prompt.start, *each.target) for each in contexts]
         output, wanted = self._call(
             *_wanted_positions(contexts, firsts, [*map(len, targets)]),
-            encoder_outputs=BaseModelOutput(last_hidden_state=encoded),
-            attention_mask=mask[own],
+            encoder_outputs=BaseModelOutput(last_hidden_state=states),
+            attention_mask=self._padded(sources)[1],
             decoder_input_ids=self._padded(targets)[0],
             cache=EncoderDecoderCache(DynamicCache(), DynamicCache()),
         )
@@ -187,7 +198,7 @@ class ChatModel(Runner):
         room = self.positions - len(self.prompt.before) - len(self.prompt.start)
         return room // 3, room - room // 3
 
-    def run(self, contexts: Sequence[Context], firsts: Sequence[int]) -> Outputs:
+    def run(self, contexts: Sequence[Context], firsts: Sequence[int], encoded: Encoded) -> Outputs:
         before, rows = len(self.prompt.before), [(*each.source, *self.prompt.start, *each.target) for each in contexts]
         if self._instruction is None or self._instruction[0][0].device != self.model.device:
             with torch.autocast(self.model.device.type, enabled=False), torch.inference_mode(False), torch.no_grad():

@@ -12,7 +12,7 @@ from mmsimt.training.objectives.base import Objective
 
 
 class AnticipationObjective(Objective):
-    """Part of the target is the frozen translator's own view of the whole sentence, which a picture should not upset."""
+    """Part of the target is the frozen translator's own view of the whole sentence, which no picture should upset."""
 
     needs_added_fusion = True
     default_policy = "wait-k:k=1"

@@ -96,7 +96,7 @@ def _predict(
     contexts = [backend.context(sources[sentence], read, targets[sentence][:row]) for sentence, row, read in lasts]
     for batch in backend.in_batches(contexts):
         firsts = [positions[columns[place][0].sentence][columns[place][0].row] for place in batch]
-        outputs = backend.runner.run([contexts[place] for place in batch], firsts)
+        outputs = backend.runner.run([contexts[place] for place in batch], firsts, {})
         cells, numbers, start = [], [], 0
         for place, first in zip(batch, firsts, strict=True):
             for sentence, row, _ in columns[place]:

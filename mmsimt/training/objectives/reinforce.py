@@ -21,7 +21,7 @@ from mmsimt.policies.learned import Reinforced
 from mmsimt.training.objectives.base import Objective
 
 
-class Decision(NamedTuple):
+class Action(NamedTuple):
     observed: Tensor
     wrote: bool
     read: int
@@ -33,7 +33,7 @@ class Exploring(Reinforced):
 
     def decide(self, step: Step, observed: Tensor, writing: Tensor) -> Tensor:
         writes = torch.rand_like(writing) < writing
-        decisions = map(Decision, observed, writes.tolist(), step.read.tolist(), step.position.tolist())
+        decisions = map(Action, observed, writes.tolist(), step.read.tolist(), step.position.tolist())
         for notes, decision in zip(step.notes, decisions, strict=True):
             notes.setdefault("decisions", []).append(decision)
         return writes
@@ -89,7 +89,7 @@ def roll_out(model: Model, batch: Batch, policy: Policy, samples: int = 1) -> li
 
 
 def future_rewards(
-    decisions: list[Decision], hypothesis: Hypothesis, reference: list[int], reward: RewardConfig
+    decisions: list[Action], hypothesis: Hypothesis, reference: list[int], reward: RewardConfig
 ) -> list[float]:
     """For each decision, all that is earned from it on.
 
@@ -116,7 +116,8 @@ def prefix_bleus(pieces: list[int], reference: list[int]) -> list[float]:
     matches, scores = [0, 1, 1, 1], [0.0]
     for end in range(1, len(pieces) + 1):
         for order in range(1, min(end, 4) + 1):
-            if unused[gram := tuple(pieces[end - order : end])] > 0:
+            gram = tuple(pieces[end - order : end])
+            if unused[gram] > 0:
                 unused[gram] -= 1
                 matches[order - 1] += 1
         totals = end * math.prod(max(end - order + 1, 0) + 1 for order in (2, 3, 4))
