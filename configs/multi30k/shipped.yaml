@@ -41,7 +41,7 @@ systems:
   pictured:
     init: distilled
     features: {detector: siglip}
-    model: {fusion: adapter, fusion_options: {margin: 1.5}}
+    model: {fusion: adapter}
     training:
       objective: anticipation
       options: {reference_share: 0.2}

@@ -101,6 +101,10 @@ class Backend(ABC):
     def close(self, rows: Sequence[Row]) -> None:
         """Forgets these open rows, and a source with the last of its rows."""
 
+    def review(self, rows: Sequence[Row], prediction: Prediction, writes: list[bool]) -> dict[int, int]:
+        """Some rows are about to write their best piece. Gives, by place, any piece to write in its stead."""
+        return {}
+
     def attention(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
         """[batch, layers, source pieces]: where this prediction for these rows looked, as the mean of the heads.
 

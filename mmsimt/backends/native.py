@@ -66,11 +66,24 @@ class NativeBackend(Backend):
             held.encoded = len(source.pieces)
 
     def predict(self, rows: Sequence[Row], behind: int = 0, closed: bool = False) -> Prediction:
-        pictured = [place for place, row in enumerate(rows) if row.source.regions is not None]
-        if not pictured or not self.network.fusion.margin:
-            return self._predict(rows, behind, closed)
-        both = self._predict([*rows, *(rows[place] for place in pictured)], behind, closed, blind=len(rows))
-        return self._overrule(both, len(rows), pictured)
+        return self._predict(rows, behind, closed)
+
+    def review(self, rows: Sequence[Row], prediction: Prediction, writes: list[bool]) -> dict[int, int]:
+        """Where a picture only tips a near tie, it would change a word for nothing, so the translator's own stands."""
+        margin = self.network.fusion.margin
+        places = [
+            place for place, row in enumerate(rows) if margin and writes[place] and row.source.regions is not None
+        ]
+        if not places:
+            return {}
+        best = prediction.best.tolist()
+        places = [place for place in places if best[place][0] - best[place][1] < margin]
+        if not places:
+            return {}
+        plain, own = self._predict([rows[place] for place in places], 0, False, blind=True), self.tensor(places)
+        leads = prediction.scores[own, prediction.places[own]] - prediction.scores[own, plain.places]
+        found = zip(places, plain.pieces.tolist(), leads.tolist(), strict=True)
+        return {place: piece for place, piece, lead in found if lead < margin}
 
     def attention(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
         """It takes another pass of the joiner, so that no other policy pays for it."""
@@ -103,16 +116,13 @@ class NativeBackend(Backend):
             if not held.rows:
                 self._source_places.give_back(self._sources.pop(row.source).place)
 
-    def _predict(self, rows: Sequence[Row], behind: int, closed: bool, blind: int = 0) -> Prediction:
-        """The first `blind` rows do not see their pictures."""
+    def _predict(self, rows: Sequence[Row], behind: int, closed: bool, blind: bool = False) -> Prediction:
         counts = [row.source.unit_ends[max(row.read - behind, 1) - 1] for row in rows]
         may_end = [closed or (row.has_read_all and not behind) for row in rows]
         sources, places, visible, ending = self.tensor(
             [[self._sources[row.source].place for row in rows], [self._rows[row] for row in rows], counts, may_end]
         )
-        image = self._image(sources, (row.source for row in rows))
-        for values in image.values() if blind else ():
-            values[:blind] = 0
+        image = {} if blind else self._image(sources, (row.source for row in rows))
         if closed:
             prefixes = [row.read_pieces + [row.source.end] * (not row.has_read_all) for row in rows]
             memory = self.network.encode(self._padded(prefixes), image)
@@ -124,18 +134,6 @@ class NativeBackend(Backend):
         if self._reranks and image:
             return self._rerank(rows, prediction, image, behind)
         return prediction
-
-    def _overrule(self, both: Prediction, count: int, pictured: list[int]) -> Prediction:
-        """`both` has `count` rows without a picture, and then those at the places `pictured` again, with theirs.
-
-        A picture that only tips a near tie changes a word for nothing, so there the translator's own choice stands.
-        """
-        plain, seen = self.tensor([pictured, range(count, count + len(pictured))])
-        best = both.places
-        lead = both.scores[seen, best[seen]] - both.scores[seen, best[plain]]
-        stands = (lead > 0) & (lead < self.network.fusion.margin)
-        chosen = torch.arange(count, device=self.device).index_copy_(0, plain, torch.where(stands, plain, seen))
-        return Prediction(both.states[chosen], both.scores[chosen], both.barred[chosen], self.output)
 
     def _feed(self, rows: Sequence[Row], states: Tensor | None) -> None:
         """Gives the network each row's newest piece, and keeps the query for the piece after it."""

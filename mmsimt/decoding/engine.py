@@ -70,6 +70,9 @@ class Engine:
         """The policy's answer, as far as the guard against loops lets it stand."""
         decision = self._ask(group, own)
         writes, pieces = decision.writes, decision.pieces
+        if decision.chosen is own and not group[0].policy.closes_prefix:
+            for place, piece in self.backend.review(group, own, writes).items():
+                pieces[place] = piece
         # A pretrained model cannot guess ahead, so where it would end, its second choice is no use.
         gives_up = own.wants_to_end.tolist() if self.model.card.pretrained else [False] * len(group)
         for place, hypothesis in enumerate(group):

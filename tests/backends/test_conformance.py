@@ -144,6 +144,9 @@ class Slow:
             log_probs[self.end] = -math.inf
         return state, log_probs
 
+    def choose(self, read):
+        return int(self.predict(read)[1].argmax())
+
     def loops(self, piece, read):
         """By regular expressions, on a letter for each piece."""
         written, source = ("".join(chr(256 + each) for each in side) for side in (self.pieces, self.source(read)))
@@ -163,7 +166,7 @@ class Slow:
             if read < whole and (capped or context is None):
                 read += 1
                 continue
-            piece = int(self.predict(context)[1].argmax())
+            piece = self.choose(context)
             others = [each for each in self.predict(read)[1].topk(8).indices.tolist() if not self.loops(each, read)]
             after_stop = bool(self.pieces) and self.pieces[-1] in self.vocabulary.stops
             if read < whole and after_stop and (self.loops(piece, read) or self.wants_to_end):
@@ -274,13 +277,13 @@ def test_an_added_picture_overrules_the_translator_only_by_its_margin(untrained)
         parameter.data *= 0.3
 
     class Cautious(Slow):
-        def predict(self, read):
-            image, (_, seen) = self.image, super().predict(read)
+        def choose(self, read):
+            image, seen = self.image, self.predict(read)[1]
             self.image = {}
-            plain_state, plain = super().predict(read)
-            self.image, lead = image, float(seen.max() - seen[plain.argmax()])
+            plain = self.predict(read)[1].argmax()
+            self.image, lead = image, float(seen.max() - seen[plain])
             outcomes.add("same" if lead == 0 else "stands" if lead < 1.5 else "overruled")
-            return (plain_state, plain) if 0 < lead < 1.5 else super().predict(read)
+            return int(plain if lead < 1.5 else seen.argmax())
 
     pictures = images(translator.model)
     expected = [Cautious(translator.model, *each).decode(gsimt) for each in zip(LINES, pictures, strict=True)]

@@ -79,7 +79,6 @@ def test_decoding_sees_the_cells_that_training_scored(out, shapes):
     model, regions = translator.model, translator.regions(shapes / "images/test-0.png")
     (reader,) = translator.read((shapes / "test.en").read_text().splitlines()[0], True)
     reader.source.regions = regions
-    model.network.fusion.margin = 0  # the lattice has the picture's own view of every cell
     engine, hypothesis = translator.engine(), Hypothesis(reader.source, translator.policy("consecutive"))
     seen = []
     while not hypothesis.done:

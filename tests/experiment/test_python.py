@@ -147,7 +147,9 @@ def test_a_log_shows_the_plan_first_and_goes_on_through_a_slow_step(command, tin
     monkeypatch.setattr(progress, "POLL_SECONDS", 0.01)
     for owner, name in ((Trainer, "_checkpoint"), (mmsimt.data.corpus, "sample")):
         slow = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *each, slow=slow, **keywords: time.sleep(0.05) or slow(*each, **keywords))
+        monkeypatch.setattr(
+            owner, name, lambda *each, slow=slow, **keywords: time.sleep(0.05) or slow(*each, **keywords)
+        )
     shown = command("run", tiny_config, "training.epochs=2", "--out", tmp_path).stderr
     assert shown.startswith("The plan for") and "\x1b" not in shown and "\r" not in shown
     assert "Learning subwords, 0:00:0" in shown

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from mmsimt.config.schema import ModelConfig
 from mmsimt.models.fusions.base import Fusion
 from mmsimt.models.fusions.reader import HIDDEN, RegionReader
-from mmsimt.models.layers import Memory, Projection
+from mmsimt.models.layers import Memory
 
 CODE = 256
 NOISE = 0.3  # on standardised features, in training
@@ -20,12 +20,13 @@ class Site(nn.Module):
     def __init__(self, width: int, rank: int) -> None:
         super().__init__()
         self.picture = nn.Linear(CODE, 2 * rank)
-        self.down = Projection(width, rank)
-        self.up = Projection(rank, width)
+        self.down = nn.Linear(width, rank, bias=False)
+        self.up = nn.Linear(rank, width, bias=False)
         nn.init.zeros_(self.up.weight)
 
     def forward(self, states: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-        return states + self.up(F.gelu(self.down(F.layer_norm(states, states.shape[-1:])) + shift) * scale)
+        units = F.gelu(F.linear(F.layer_norm(states, states.shape[-1:]), self.down.weight) + shift)
+        return states + F.linear(units * scale, self.up.weight)
 
 
 class Adapter(Fusion):
@@ -59,4 +60,5 @@ class Adapter(Fusion):
     def into_layer(self, states: Tensor, depth: int, image: Memory) -> Tensor:
         if not image:
             return states
-        return self.sites[depth](states, *image["controls"][:, 2 * depth : 2 * depth + 2].split(1, dim=1))
+        controls = image["controls"]
+        return self.sites[depth](states, controls.narrow(1, 2 * depth, 1), controls.narrow(1, 2 * depth + 1, 1))
