@@ -5,18 +5,25 @@ import json
 import math
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 import sentencepiece
 import tokenizers
 import torch
 import transformers
+from safetensors.torch import load_file
 
 import mmsimt
 from mmsimt import Translator, UserError
 from mmsimt.backends import backend_for
+from mmsimt.config.card import read_card
+from mmsimt.config.folders import shipped_models
 from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.decoding.loops import LoopGuard
+from mmsimt.models.heads import Heads, SentenceTagger
+from mmsimt.models.hub.network import SignalHead
+from mmsimt.policies import parse_policy
 from mmsimt.training.loop import Trainer
 from mmsimt.training.objectives import adapt
 from mmsimt.training.objectives.prefixes import score_prefixes
@@ -378,3 +385,19 @@ def test_text_that_adapt_cannot_learn_from_is_refused(folders, command, tmp_path
     (tmp_path / "text").write_text(text)
     arguments = "--pair", "en-de", "--text", tmp_path / "text", "--out", tmp_path / "out"
     assert message in command("adapt", f"hf:{folders('t5')}", *arguments).stderr and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", sorted(name for name in shipped_models() if name.startswith("t5-")))
+def test_a_shipped_policy_fits_its_translator_and_names_it_by_commit(name):
+    """Without downloading it: T5-small is 512 wide."""
+    folder, _ = shipped_models()[name]
+    card, network = read_card(folder), SimpleNamespace(state_width=512, embedding_width=512)
+    heads = Heads({"action": SignalHead(network, None), "segmenter": SentenceTagger(network, None)})
+    torch.nn.ModuleDict({"heads": heads}).load_state_dict(load_file(folder / "weights.safetensors"))
+    assert name == f"t5-small-{card.pairs[0].pair}" and len(card.pretrained.revision) == 40
+    assert parse_policy(card.pairs[0].policy).needs_head == "action"
+
+
+def test_the_caption_models_notice_names_one_for_ordinary_text(caplog):
+    Translator.load("multi30k-en-de").translate(["Parliament ratified the fiscal treaty unanimously."])
+    assert "t5-small-en-de" in caplog.text

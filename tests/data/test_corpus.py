@@ -10,6 +10,7 @@ from mmsimt.config.schema import DataConfig
 from mmsimt.data.batching import Dataset, Output
 from mmsimt.data.corpus import Corpus, Part, learn_vocabularies, read_together, split_files
 from mmsimt.data.subwords import Subwords
+from mmsimt.data.tokenizer import Tokenizer, Vocabularies
 from mmsimt_common.errors import UserError
 from mmsimt_common.lines import clean
 
@@ -168,3 +169,26 @@ def test_any_word_is_exactly_one_word_of_pieces(text):
     for word in clean(text).split():
         ends = VOCABULARY.ends_word[VOCABULARY.encode([word])]
         assert ends[-1] and ends.sum() == 1
+
+
+def test_a_blank_file_among_several_is_passed_over(tmp_path):
+    for name, lines in (("s", SOURCE), ("t", TARGET), ("blank", [""])):
+        (tmp_path / name).write_text("\n".join([*lines, ""]))
+    files = {"source": ["blank", "s"], "target": ["blank", "t"]}
+    data = DataConfig(root=tmp_path, source="en", target="de", train=files, valid=files)
+    parts = list(map(Part, split_files(data, data.train)))
+    corpus = Corpus.prepare(parts, data, learn_vocabularies(parts, data, tmp_path), tmp_path)
+    assert len(corpus) == len(SOURCE)
+
+
+def test_a_tokeniser_with_many_pieces_gets_wider_ids(tmp_path):
+    class Wide(Tokenizer):
+        pad, unknown, end, stored, texts = 70_001, 5, 70_000, b"wide", [""] * 70_002
+
+        def encode(self, words):
+            return [69_000 + len(word) for word in words]
+
+    dataset = prepare(tmp_path, ["a bcd", "ef"], ["x", "y"])
+    data = DataConfig(source="en", target="de", train=(files := {"source": "s", "target": "t"}), valid=files)
+    corpus = Corpus.prepare(dataset.corpus.parts, data, Vocabularies(Wide(), Wide()), tmp_path)
+    assert corpus.source.padded(np.arange(2)).tolist() == [[69_001, 69_003, 70_000], [69_002, 70_000, 70_001]]

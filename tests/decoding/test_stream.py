@@ -1,7 +1,11 @@
+import json
+import pickle
+
 import numpy as np
 import pytest
 from PIL import Image
 
+from mmsimt import Translator
 from mmsimt.decoding.stream import Stream
 from mmsimt_common.errors import UserError
 
@@ -111,3 +115,22 @@ def test_streams_share_an_engine_a_step_at_a_time(translator):
     alone = [translator.translate([line], spec)[0].text.split() for line, spec in zip(RAW, specs, strict=True)]
     assert words == alone
     assert engine.backend._row_places.count == len(streams) and not engine.backend._rows and not engine.backend._sources
+
+
+def test_a_refused_push_leaves_no_trace_in_how_names_are_found():
+    """After a title, a capitalised word is taken for a name."""
+    translator, outputs = Translator.load("multi30k-en-de"), []
+    for refused in (False, True):
+        stream = translator.stream("consecutive")
+        stream.push("A dog in")
+        if refused:
+            with pytest.raises(UserError, match="subwords"):
+                stream.push("a " * 1024 + "Prof. Qzx")
+        outputs.append(stream.push("Water runs.", final=True))
+    assert outputs[0] == outputs[1] and "Water" not in outputs[0]
+
+
+def test_a_released_word_is_a_string_that_can_be_copied(translator):
+    (word, *_) = translator.stream("wait-k:k=1").push("The ball has")
+    twin = pickle.loads(pickle.dumps(word))
+    assert (twin, twin.delay, twin.seconds, json.dumps(word)) == (str(word), word.delay, word.seconds, f'"{word}"')

@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 from dataclasses import replace
 
@@ -133,3 +134,13 @@ def test_wait_if_can_leave_the_words_that_it_looked_at_uncounted(translator):
     assert free.delays == [delay - (delay < counted.source_length) for delay in counted.delays]
     with pytest.raises(UserError, match="counted=false"):
         translator.stream("wait-if-diff:counted=false")
+
+
+def test_a_score_prefers_the_right_translation_and_is_finite_for_any_text():
+    translator, source = Translator.load("multi30k-en-de"), "Mr. Qzx has 317 dogs."
+    targets = ["Herr Qzx hat 317 Hunde.", "Herr Qzx hat 318 Hunde.", "Monsieur Qzx a 317 chiens, příliš 字."]
+    right, *wrong = translator.score([source] * 3, targets)
+    assert right > max(wrong) and all(map(math.isfinite, wrong))
+    for sources, message in ((["a", "b"], "2 sources but 1"), ([" "], "line 1: the source is blank")):
+        with pytest.raises(UserError, match=message):
+            translator.score(sources, ["c"])
