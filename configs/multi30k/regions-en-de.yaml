@@ -24,6 +24,7 @@ systems:
 
   pictured:
     init: multi30k
+    model: {fusion: adapter}
     training:
       objective: anticipation
       options: {reference_share: 0.2}

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 FIRST_LOGITS = (0.0, 2.0)
 MOST_SETTINGS = 6
-CLOSE_ENOUGH = 0.35  # in lag, for the nearest setting on either side
+CLOSE_ENOUGH = 0.35  # in lag, for the nearest setting
 EXTREME = 9.0  # as a logit
 
 
@@ -74,7 +74,11 @@ def _next_logits(known: list[float], lags: np.ndarray, lag: float) -> list[float
         return [max(known[0] - 2.5, -EXTREME)] if known[0] > -EXTREME else []
     if lag > lags[-1]:
         return [min(known[-1] + 2.5, EXTREME)] if known[-1] < EXTREME else []
-    return [] if np.abs(lags - lag).min() <= CLOSE_ENOUGH else [float(np.interp(lag, lags, known))]
+    if np.abs(lags - lag).min() <= CLOSE_ENOUGH:
+        return []
+    # The curve bends, so a straight line alone would creep up on the lag from one side.
+    above = int(np.searchsorted(lags, lag))
+    return [(float(np.interp(lag, lags, known)) + (known[above - 1] + known[above]) / 2) / 2]
 
 
 def _threshold(logit: float) -> float:

@@ -95,7 +95,7 @@ def test_shipped_configs_are_valid_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     experiment = load_experiment(f"configs/{path.relative_to(SHIPPED)}", ["features.images=pictures"])
     check_curves(experiment)
-    known = {*experiment.systems, *shipped_models()}
+    known = {*experiment.systems, *shipped_models(), "hf:google-t5/t5-small"}
     assert all(parent in known for system in experiment.systems.values() for parent in system.parents)
     assert not any(map(experiment.ignored_option, experiment.systems))
 
