@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -371,6 +372,6 @@ def main() -> None:
 
     logger = logging.getLogger("mmsimt")
     logger.handlers, logger.propagate = [StandardError()], False
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)  # torchrun's first speaks
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     features_cli.run(app)

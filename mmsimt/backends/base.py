@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mmsimt.backends.prediction import OutputPieces, Prediction
 from mmsimt.config.schema import MAX_PIECES
+from mmsimt.models.layers import Memory
 from mmsimt.models.model import Model
 from mmsimt_common.errors import UserError
 
@@ -117,3 +118,17 @@ class Backend(ABC):
     def tensor(self, integers: Sequence[object]) -> Tensor:
         """Nested lists of integers, on the device."""
         return torch.from_numpy(np.array(integers, dtype=np.int64)).to(self.device)
+
+    def padded(self, rows: Sequence[list[int]]) -> Tensor:
+        longest, pad = max(map(len, rows)), self.model.vocabularies.source.pad
+        return self.tensor([row + [pad] * (longest - len(row)) for row in rows])
+
+    def see(self, sources: Sequence[Source]) -> Memory:
+        """What the fusion makes of their pictures. The model must have a detector."""
+        assert self.model.card.detector is not None
+        counts = [0 if source.regions is None else len(source.regions) for source in sources]
+        regions = np.zeros((len(sources), max(1, *counts), self.model.card.detector.width), np.float16)
+        for place, source in enumerate(sources):
+            if source.regions is not None:
+                regions[place, : counts[place]] = source.regions
+        return self.model.network.see(torch.from_numpy(regions).to(self.device), self.tensor(counts))

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import torch
@@ -68,16 +69,20 @@ class HuggingFaceBackend(Backend):
         )
         last = [row.pieces[-1] if row.pieces else -1 for row in rows]
         prediction = self.prediction(outputs, *self.tensor([last, [each.closed for each in contexts]]))
-        heads = self.model.network.heads
-        if "action" in heads and not all(each.closed for each in contexts):
-            written = self.tensor([row.written for row in rows])
-            newest, seen = self.observe(prediction, [row.source for row in rows], reads, written)
-            prediction.extras["writing"] = heads["action"](
-                prediction.states, self.model.network.embed_source(newest), seen
-            )
-        elif "action" in heads:
+        network = self.model.network
+        if "action" not in network.heads:
+            return prediction
+        if all(each.closed for each in contexts):
             prediction.extras["writing"] = prediction.states.new_zeros(len(rows))
-        return prediction
+            return prediction
+        written = self.tensor([row.written for row in rows])
+        newest, seen = self.observe(prediction, [row.source for row in rows], reads, written)
+        prediction.extras["writing"] = network.heads["action"](prediction.states, network.embed_source(newest), seen)
+        # A picture can only tell what has not been read, so it has no say once the source is whole.
+        pictured = [
+            place for place, row in enumerate(rows) if row.source.regions is not None and not contexts[place].closed
+        ]
+        return self._rerank(rows, pictured, prediction) if pictured and network.fusion.candidates else prediction
 
     def commit(self, rows: Sequence[Row], states: Tensor) -> None:
         """The piece is run with the next prediction, which may follow a read."""
@@ -142,6 +147,19 @@ class HuggingFaceBackend(Backend):
                 batches.append([])
             batches[-1].append(place)
         return batches
+
+    def _rerank(self, rows: Sequence[Row], pictured: list[int], plain: Prediction) -> Prediction:
+        """`pictured` are places among the rows. The model's own choice stands unless the best candidate changes."""
+        fusion, own = self.model.network.fusion, self.tensor(pictured)
+        scores, pieces = (each[own] for each in plain.top(fusion.candidates))
+        written = self.padded([rows[place].pieces for place in pictured])
+        image = self.see([rows[place].source for place in pictured])
+        change, eagerness = fusion.rerank(scores, pieces, written, plain.extras["writing"][own], image)
+        plain.scores[own[:, None], pieces] += change
+        plain.extras["writing"][own] += eagerness
+        winner = (scores + change).argmax(1, keepdim=True)
+        chosen = torch.where(winner[:, 0] == 0, plain.places[own], pieces.gather(1, winner)[:, 0])
+        return replace(plain, chosen=plain.places.index_copy(0, own, chosen))
 
     def _compute(self, rows: Sequence[Row], contexts: list[Context]) -> list[_Known]:
         """A row that has only written goes on from its cache. One that has read starts afresh."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,7 +51,7 @@ class NativeBackend(Backend):
         grown = {each: self._sources[each] for each in sources if self._sources[each].encoded < len(each.pieces)}
         if not grown:
             return
-        pieces = self._padded([source.pieces[held.encoded :] for source, held in grown.items()])
+        pieces = self.padded([source.pieces[held.encoded :] for source, held in grown.items()])
         starts = [held.encoded for held in grown.values()]
         places, first = self.tensor([[held.place for held in grown.values()], starts])
         positions = first[:, None] + torch.arange(pieces.shape[1], device=self.device)
@@ -125,7 +124,7 @@ class NativeBackend(Backend):
         image = {} if blind else self._image(sources, (row.source for row in rows))
         if closed:
             prefixes = [row.read_pieces + [row.source.end] * (not row.has_read_all) for row in rows]
-            memory = self.network.encode(self._padded(prefixes), image)
+            memory = self.network.encode(self.padded(prefixes), image)
             visible = self.tensor([len(prefix) for prefix in prefixes])
         else:
             memory = self._memory.read_all(sources, max(counts))
@@ -147,17 +146,10 @@ class NativeBackend(Backend):
         self._queries.write("query", places, torch.zeros_like(window.positions), query)
 
     def _see(self, sources: list[Source]) -> None:
-        detector = self.model.card.detector
-        if not sources or detector is None:
+        if not sources or self.model.card.detector is None:
             return
-        places, image = self.tensor([self._sources[source].place for source in sources]), {}
-        if self._wants_pictures(sources):
-            counts = [0 if source.regions is None else len(source.regions) for source in sources]
-            regions = np.zeros((len(sources), max(1, *counts), detector.width), np.float16)
-            for place, source in enumerate(sources):
-                if source.regions is not None:
-                    regions[place, : counts[place]] = source.regions
-            image = self.network.see(torch.from_numpy(regions).to(self.device), self.tensor(counts))
+        places = self.tensor([self._sources[source].place for source in sources])
+        image = self.see(sources) if self._wants_pictures(sources) else {}
         self._images.replace(places, self._source_places.count, image)
 
     def _image(self, places: Tensor, sources: Iterable[Source]) -> Memory:
@@ -171,11 +163,7 @@ class NativeBackend(Backend):
         scores, places = plain.scores.topk(min(network.fusion.candidates, plain.scores.shape[1]))
         lag = self.tensor([row.read - behind - row.written for row in rows])
         writing = network.heads["action"](plain.states, scores[:, :2] - plain.normalizer_given(scores[:, :1]), lag)
-        written = self._padded([row.pieces for row in rows])
+        written = self.padded([row.pieces for row in rows])
         change, eagerness = network.fusion.rerank(scores, self.output.to_ids(places), written, writing, image)
         revised = plain.scores.scatter_add_(1, places, change)
         return replace(plain, scores=revised, extras={"writing": writing + eagerness})
-
-    def _padded(self, rows: list[list[int]]) -> Tensor:
-        longest, pad = max(map(len, rows)), self.model.vocabularies.source.pad
-        return self.tensor([row + [pad] * (longest - len(row)) for row in rows])

@@ -103,7 +103,9 @@ def _lattice(reader: Reader, pieces: list[int], regions: np.ndarray | None, conf
     batch = batch._replace(
         visible=batch.visible.new_tensor([reader.source.unit_ends]), source_lengths=cells.source_lengths
     )
-    return cells.lattice(network, cells.log_probs, 0)._replace(log_prior=log_prior(batch, config))
+    verdict = cells.judge(model, network.see(batch.regions, batch.region_counts))
+    lattice = cells.lattice(cells.log_probs + verdict.gains, verdict.write_logits, 0)
+    return lattice._replace(log_prior=log_prior(batch, config))
 
 
 def _batch(reader: Reader, pieces: list[int], regions: np.ndarray | None) -> Batch:

@@ -105,8 +105,10 @@ def _values(tree: Any) -> list[Any]:
 def _check_pretrained(system: SystemConfig) -> None:
     if "pretrained" not in system.training.objective_class.translators:
         raise UserError("a pretrained translator stays as it is: give it training.objective: adapt or segmenter")
-    if system.data.pairs[1:] or system.data.tokenized or system.data.unit != "word" or system.model.fusion != "none":
-        raise UserError("a pretrained translator takes one pair, ordinary text in words, and no picture")
+    if system.data.pairs[1:] or system.data.tokenized or system.data.unit != "word":
+        raise UserError("a pretrained translator takes one pair, and ordinary text in words")
+    if system.model.fusion != "none" and not system.model.fusion_class.candidates:
+        raise UserError("a picture can only rerank a pretrained translator's words: give it model.fusion: prior")
 
 
 def _head_class(objective: Any) -> Any:

@@ -23,7 +23,7 @@ def why_ignored(key: str, training: TrainingConfig) -> str | None:
         ),
         (("reward",), objective == "rl", "objective: rl"),
         (("lattice",), on_lattice, "objective: lattice"),
-        (("prior",), on_lattice or objective == "anticipation", "objective: lattice or anticipation"),
+        (("prior",), objective in ("lattice", "anticipation", "adapt"), "objective: lattice, anticipation or adapt"),
         (("lattice.noisy", "prior"), lattice.frozen, "lattice.frozen: true"),
         (("lattice.gradient", "lattice.rehearsal"), not lattice.frozen, "lattice.frozen: false"),
         (("teacher_beam",), training.teacher is not None, "a teacher"),

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 class Outcome(NamedTuple):
     points: set[Point]  # those that the config lists
-    table: str  # the report's main tables; empty in all processes but the first
+    table: str  # the report's main tables; empty without curves, and in all processes but the first
 
 
 def train(experiment: Experiment, out: Path, name: str, device: str | None = None) -> Path:
@@ -53,7 +53,7 @@ def run(experiment: Experiment, out: Path, device: str | None = None) -> Outcome
             for name in experiment.systems:
                 points.update(score_system(systems, name))
         team.wait()
-        if not team.leads:
+        if not team.leads or not points:
             return Outcome(points, "")
         with activity("Writing the report"):
             return Outcome(points, write_report([out], out / "report", only=points, **dict(experiment.report)))

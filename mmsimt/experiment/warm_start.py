@@ -37,7 +37,8 @@ def check_start(inputs: Inputs, start: Model) -> None:
         raise UserError(f"init: {system.init} has another architecture: {'; '.join(changes)}")
     fusion = system.model.fusion_class
     if fusion.added_later and not system.fits_fusion and not _keeps_fusion(system, start):
-        objective = "lattice, with the translator frozen" if fusion.candidates else "anticipation"
+        reranking = "adapt" if start.card.pretrained else "lattice, with the translator frozen"
+        objective = reranking if fusion.candidates else "anticipation"
         raise UserError(f"model.fusion: {system.model.fusion} needs pictures and objective: {objective}")
     targets = {data.target for data in inputs.pairs}
     if len(targets) > 1 and (untagged := targets - start.vocabularies.target.tags.keys()):

@@ -11,10 +11,10 @@ from mmsimt.models.network import Network, Sizes
 def build_network(card: Card, vocabularies: Vocabularies) -> Network:
     source, target = vocabularies
     features = card.detector.width if card.detector else 0
+    sizes = Sizes(len(source), len(target), source.stored == target.stored, features)
     if card.pretrained:
-        network = card.model.network_class(card.model, source.runner)  # type: ignore[attr-defined]
+        network = card.model.network_class(card.model, sizes, source.runner)  # type: ignore[attr-defined]
     else:
-        sizes = Sizes(len(source), len(target), source.stored == target.stored, features)
         network = card.model.network_class(card.model, sizes)
     for head in card.heads:
         network.add_head(head, card.head_options.get(head))

@@ -5,6 +5,7 @@ import logging
 import math
 import signal
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -58,7 +59,10 @@ class Trainer:
             raise UserError(f"The objective {config.objective} has no parameter to train")
         self.shared = None
         if team.size > 1:
-            self.shared = DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=plugged)
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.10 lacks the new keyword
+                self.shared = DistributedDataParallel(
+                    objective, broadcast_buffers=False, find_unused_parameters=plugged
+                )
         self.progress = Progress()
         self.metrics: MetricsLog | None = None
         self._skipped = 0

@@ -23,10 +23,12 @@ from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.decoding.loops import LoopGuard
 from mmsimt.models.heads import Heads, SentenceTagger
 from mmsimt.models.hub.network import SignalHead
+from mmsimt.models.model import Model
 from mmsimt.policies import parse_policy
 from mmsimt.training.loop import Trainer
 from mmsimt.training.objectives import adapt
 from mmsimt.training.objectives.prefixes import score_prefixes
+from mmsimt_features.record import DetectorRecord
 
 LINES = ["The ball has found the old door.", "Box", "Unseen wörds arrive in many pieces", "The spike pulls it"]
 FAMILIES = ["t5", "marian", "m2m", "nllb", "mbart", "mbart-50", "chat"]
@@ -252,30 +254,59 @@ def test_a_stream_gives_what_a_batch_gives(folders, family, spec, monkeypatch):
         assert not stream.engine.backend._known
 
 
-@pytest.mark.parametrize("family", ["t5", "chat"])
-def test_training_scores_the_cells_that_decoding_sees(folders, family):
+def with_word_prior(model):
+    """With random weights, strong enough to change words."""
+    torch.manual_seed(0)
+    detector = DetectorRecord(name="imported:test", weights="none", settings={}, width=8)
+    card = model.card.model_copy(update={"model": model.card.model.model_copy(update={"fusion": "prior"})})
+    pictured = Model.create(card.model_copy(update={"detector": detector}), model.vocabularies, model.languages)
+    fusion = pictured.network.fusion
+    fusion.predictor.usual.fill_(-4)
+    torch.nn.init.normal_(fusion.predictor.output.weight, std=0.5)
+    fusion.predictor.output.weight.data[model.vocabularies.target.pad] = 0  # as in training, where no target has it
+    torch.nn.init.normal_(fusion.eagerness[2].weight)
+    return Translator(pictured)
+
+
+@pytest.mark.parametrize(("family", "pictured"), [("t5", False), ("chat", False), ("marian", True)])
+def test_training_scores_the_cells_that_decoding_sees(folders, family, pictured):
     translator = Translator.load(f"hf:{folders(family)}", "cpu", "en-de")
-    network, end = translator.model.network, translator.model.vocabularies.target.end
-    network.add_head("action").eval()
+    translator = with_word_prior(translator.model) if pictured else translator
+    model, tokenizer, backend = translator.model, translator.model.vocabularies.target, backend_for(translator.model)
+    model.network.add_head("action")
+    model.network.eval().requires_grad_(False)
     wholes = decode(translator, "consecutive")
-    targets = [[*each.pieces, end] for each in wholes]
-    cells = score_prefixes(backend_for(translator.model), [each.source for each in wholes], targets, (-1, 2))
-    lattice, backend = cells.lattice(network, cells.log_probs, 0), backend_for(translator.model)
-    word_end, partial = translator.model.vocabularies.target.word_end, 0
-    for sentence, row, column in lattice.token_log_probs.isfinite().nonzero().tolist()[::3]:
+    sources, targets = [each.source for each in wholes], [[*each.pieces, tokenizer.end] for each in wholes]
+    for source in sources[1:] if pictured else ():
+        source.regions = torch.randn(1, 8).half().numpy()
+    cells = score_prefixes(backend, sources, targets, (-1, 2))
+    verdict = cells.judge(model, backend.see(sources) if pictured else {})
+    lattice = cells.lattice(cells.log_probs + verdict.gains, verdict.write_logits, 0)
+    agreement, partial = cells.lattice(verdict.agreement, verdict.write_logits, 0).token_log_probs, 0
+
+    @torch.inference_mode()
+    def predict(sentence, row, read):
         written = targets[sentence][:row]
-        own = Hypothesis(
-            wholes[sentence].source, None, pieces=written, read=column + 1, written=written.count(word_end)
-        )
+        own = Hypothesis(sources[sentence], None, pieces=written, read=read, written=written.count(tokenizer.word_end))
         backend.open([own])
-        with torch.inference_mode():
-            seen = backend.predict([own])
-        log_prob = seen.log_probs_of(torch.tensor([targets[sentence][row]]))
-        assert float(log_prob) == pytest.approx(float(lattice.token_log_probs[sentence, row, column]), abs=1e-3)
-        if not own.has_read_all:
-            logit, partial = lattice.write_logits[sentence, row, column].item(), partial + 1
-            assert float(seen.extras["writing"]) == pytest.approx(logit, abs=0.02)
+        return backend.predict([own])
+
+    for sentence, row, column in lattice.token_log_probs.isfinite().nonzero().tolist()[::3]:
+        cell, words, target = (sentence, row, column), len(sources[sentence].unit_ends), targets[sentence][row]
+        seen = predict(sentence, row, column + 1)
+        log_prob = seen.log_probs_of(torch.tensor([target]))
+        assert float(log_prob) == pytest.approx(float(lattice.token_log_probs[cell]), abs=0.01 if pictured else 1e-3)
+        if column + 1 < words and not seen.wants_to_end:
+            assert float(seen.extras["writing"]) == pytest.approx(float(lattice.write_logits[cell]), abs=0.02)
+            whole = predict(sentence, row, words)
+            shares = {
+                int(piece): float(own.exp()) for own, piece in zip(*(each[0] for each in whole.top(8)), strict=True)
+            }
+            regret = max(0, float(whole.log_probs_of(torch.tensor([target])).exp()) - shares.get(int(seen.pieces), 0))
+            assert float(agreement[cell]) == pytest.approx(-5 * regret, abs=0.01)
+            partial += 1
     assert partial > 10 and cells.regret.max() > 0 == cells.regret.min()
+    assert bool(verdict.gains.abs().max() > 1) == pictured
 
 
 def test_markup_in_the_source_stays_text(pair):
@@ -376,6 +407,27 @@ def test_adapt_is_a_stage_of_a_config(folders, captions, tiny_config, tmp_path):
     )
     with pytest.raises(UserError, match="stays as it is"):
         mmsimt.run(tiny_config, tmp_path / "other", overrides | {"systems.only.training.objective": "multi-path"})
+
+
+def test_a_word_prior_is_fitted_with_the_policy_and_has_no_say_on_a_whole_sentence(
+    folders, captions, shapes, shape_features, tiny_config, command, tmp_path
+):
+    (tmp_path / "images").write_text("".join(f"test-{number}.png\n" for number in range(30)))
+    files = {"source": captions.name, "target": captions.name, "images": "images"}
+    system = {"init": f"hf:{folders('t5')}", "model": {"fusion": "prior"}, "training": {"objective": "adapt"}}
+    system["curves"] = {}
+    data = {"root": tmp_path, "train": files, "valid": files}
+    overrides = {"data": data, "features.file": shape_features, "systems.only": system}
+    translator = mmsimt.run(tiny_config, tmp_path / "run", overrides).translator()
+    assert translator.model.network.fusion.predictor.output.weight.any()
+    lines, image = captions.read_text().splitlines()[:2], shapes / "images/test-0.png"
+    for spec, same in (("consecutive", True), ("wait-k:k=1", False)):
+        right, none = (translator.score(lines, lines, spec, [each] * 2) for each in (image, None))
+        assert (right == none) == same
+    arguments = "--source", "The ball.", "--image", image, "--out", tmp_path / "a.png"
+    assert "With the picture" in command("inspect", tmp_path / "run", *arguments).stdout
+    with pytest.raises(UserError, match="fusion: prior"):
+        mmsimt.run(tiny_config, tmp_path / "other", overrides | {"systems.only.model.fusion": "adapter"})
 
 
 @pytest.mark.parametrize(

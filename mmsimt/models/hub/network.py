@@ -1,4 +1,4 @@
-"""What mmsimt learns and stores for a pretrained translator: heads, and nothing of the translator itself."""
+"""What mmsimt learns and stores for a pretrained translator: heads and a fusion, but none of its weights."""
 
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmsimt.config.schema import ModelConfig
-from mmsimt.models.fusions.base import NoFusion
 from mmsimt.models.heads import HIDDEN, Head, Heads
-from mmsimt.models.network import Network
+from mmsimt.models.network import Network, Sizes
 
 if TYPE_CHECKING:
     from mmsimt.models.hub.runners import Runner
@@ -44,13 +43,13 @@ class PretrainedNetwork(Network):
 
     own_heads: ClassVar = {"action": SignalHead}
 
-    def __init__(self, config: ModelConfig, runner: "Runner") -> None:
+    def __init__(self, config: ModelConfig, sizes: Sizes, runner: "Runner") -> None:
         nn.Module.__init__(self)
         self.config, self.options, self.runner = config, self.Options(), runner
         self.state_width = runner.model.get_output_embeddings().in_features
         self.embedding_width = runner.model.get_input_embeddings().embedding_dim
         self.limits = runner.limits
-        self.heads, self.fusion = Heads(), NoFusion(config, 0, 0)
+        self.heads, self.fusion = Heads(), self.make_fusion(sizes)
 
     @property
     def device(self) -> torch.device:

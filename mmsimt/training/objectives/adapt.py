@@ -14,10 +14,11 @@ from mmsimt.backends import backend_for
 from mmsimt.config.schema import TrainingConfig
 from mmsimt.data.batching import Batch
 from mmsimt.lattice import log_likelihood
+from mmsimt.models.fusions import Fusion
+from mmsimt.models.fusions.prior import WordPrior
 from mmsimt.models.model import Model
 from mmsimt.policies.rules import Consecutive
 from mmsimt.training.objectives.base import Objective
-from mmsimt.training.objectives.lattice import REGRET_NATS
 from mmsimt.training.objectives.prefixes import PrefixCells, score_prefixes
 from mmsimt.training.objectives.reinforce import roll_out
 from mmsimt_common.files import digest, replacing
@@ -38,11 +39,17 @@ class AdaptObjective(Objective):
 
     def __init__(self, model: Model, config: TrainingConfig) -> None:
         super().__init__(model, config)
-        self._name = [model.vocabularies.source.stored.decode(), self.options.band]
+        self._name = [model.vocabularies.source.stored.decode(), self.options.band, self.network.fusion.candidates]
+
+    @classmethod
+    def fits(cls, fusion: type[Fusion], config: TrainingConfig) -> bool:
+        return issubclass(fusion, WordPrior)
 
     def forward(self, batch: Batch) -> Tensor:
         cells = self._cells(batch)
-        return -log_likelihood(*cells.lattice(self.network, -REGRET_NATS * cells.regret, self.options.lag_cost)).sum()
+        verdict = cells.judge(self.model, self.network.see(batch.regions, batch.region_counts))
+        lattice = cells.lattice(verdict.agreement, verdict.write_logits, self.options.lag_cost)
+        return verdict.gate_loss(cells.lag) - log_likelihood(*lattice).sum()
 
     def _cells(self, batch: Batch) -> PrefixCells:
         """They are nearly all of the work, so they are kept on disk, for later epochs and for a resumed run."""

@@ -18,8 +18,6 @@ from mmsimt.training.objectives.paths import multi_path_reads
 from mmsimt.training.objectives.shortlist import Shortlist, make_shortlist
 
 CELLS_AT_ONCE = {"cpu": 4096, "cuda": 262_144}  # bounds the joiner's activations; on a CPU they stay in its cache
-GATE_LAG = 2  # units read less units written, up to which a word prior's gate learns at every cell
-REGRET_NATS = 5.0  # under `agreement`, for writing a piece that the whole sentence would surely not have given
 KEPT_BYTES = 4 << 30  # of a frozen backbone's scores, which never change
 
 
@@ -103,21 +101,15 @@ def fill_lattice(network: Network, cells: Cells, batch: Batch, config: LatticeCo
 
 
 def _fill(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> tuple[Lattice, Tensor]:
-    """Also gives what the picture adds to the target's log-probability at each cell."""
+    """Also gives the loss of a word prior's gate."""
     write_logits = network.heads["action"](cells.states, cells.best, cells.lag)
-    scores, gains = cells.log_probs, torch.zeros_like(cells.log_probs)
-    if shortlist := cells.shortlist:
-        revised = shortlist.log_probs
-        if isinstance(network.fusion, WordPrior) and shortlist.lifts is not None and shortlist.fit is not None:
-            change, eagerness = network.fusion.weigh(
-                revised, write_logits.detach().float(), shortlist.lifts, shortlist.fit
-            )
-            gains = (change * shortlist.is_target).sum(1)
-            scores, revised, write_logits = scores + gains, revised + change, write_logits + eagerness
-        if config.score == "agreement":
-            scores = -REGRET_NATS * shortlist.regret.gather(1, revised.argmax(1, keepdim=True))[:, 0]
+    scores, gate_loss = cells.log_probs, cells.log_probs.new_zeros(())
+    if cells.shortlist:
+        verdict = cells.shortlist.judge(network.fusion, write_logits)
+        scores = verdict.agreement if config.score == "agreement" else scores + verdict.gains
+        write_logits, gate_loss = verdict.write_logits, verdict.gate_loss(cells.lag)
     words, writes = spread(scores, cells, batch), spread(write_logits, cells, batch)
-    return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config)), gains
+    return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config)), gate_loss
 
 
 def log_prior(batch: Batch, config: LatticeConfig) -> Tensor:
@@ -164,10 +156,8 @@ class LatticeObjective(Objective):
         return self._sampled(towers, batch)
 
     def _loss(self, cells: Cells, batch: Batch) -> tuple[Tensor, Lattice]:
-        lattice, gains = _fill(self.network, cells, batch, self.lattice)
-        # A low threshold writes at cells that the posterior seldom visits, so a word prior's gate learns at those too.
-        near = cells.lag.abs() <= GATE_LAG
-        return -log_likelihood(*lattice, self.lattice.top_k).sum() - (gains * near).sum(), lattice
+        lattice, gate_loss = _fill(self.network, cells, batch, self.lattice)
+        return gate_loss - log_likelihood(*lattice, self.lattice.top_k).sum(), lattice
 
     def _sampled(self, towers: Towers, batch: Batch) -> Tensor:
         """The action head gets its exact gradient. The backbone gets that of one cell per row, drawn from the

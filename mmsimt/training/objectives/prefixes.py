@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 
 from mmsimt.backends import Prediction, Source
-from mmsimt.models.network import Network
+from mmsimt.models.fusions.prior import WordPrior
+from mmsimt.models.layers import Memory
+from mmsimt.models.model import Model
 from mmsimt.training.objectives.lattice import Lattice
+from mmsimt.training.objectives.shortlist import Shortlist, Verdict
 
 if TYPE_CHECKING:
     from mmsimt.backends.huggingface import HuggingFaceBackend
@@ -26,17 +29,34 @@ class PrefixCells(NamedTuple):
     newest: Tensor  # the last source piece that has been read
     signals: Tensor
     log_probs: Tensor  # of the target piece
-    regret: Tensor  # how much less likely than the target piece the whole sentence makes the cell's own
+    lag: Tensor  # words read less words written
+    candidates: Tensor  # [cells, the fusion's count or 1]: the best pieces
+    candidate_log_probs: Tensor
+    regret: Tensor  # how much less likely than the target piece the whole sentence makes each
+    targets: Tensor  # [batch, target]
     lags: Tensor  # [batch, target, source]: words from the diagonal in the rows that end a word, and else 0
     source_lengths: Tensor
     target_lengths: Tensor
 
-    def lattice(self, network: Network, scores: Tensor, lag_cost: float) -> Lattice:
-        """`scores` has one for each cell. A cell that was not scored is never written at."""
+    def judge(self, model: Model, image: Memory) -> Verdict:
+        network, m = model.network, self.lags.shape[2]
         writing = network.heads["action"](self.states, network.embed_source(self.newest), self.signals)
+        row = self.places // m
+        shortlist = Shortlist(
+            self.candidate_log_probs, self.candidates == self.targets.flatten()[row, None], self.regret
+        )
+        if image and isinstance(network.fusion, WordPrior):
+            pad = model.vocabularies.target.pad
+            shortlist = shortlist.with_evidence(network.fusion, image, self.candidates, self.targets, row, pad)
+            unfinished = self.places % m + 1 < self.source_lengths[row // self.targets.shape[1]]
+            shortlist = shortlist._replace(lifts=shortlist.lifts * unfinished[:, None])
+        return shortlist.judge(network.fusion, writing)
+
+    def lattice(self, scores: Tensor, write_logits: Tensor, lag_cost: float) -> Lattice:
+        """From a score and a logit for each cell. A cell that was not scored is never written at."""
         empty = torch.full_like(self.lags, -torch.inf).flatten()
         words, writes = (
-            empty.index_copy(0, self.places, each.float()).view_as(self.lags) for each in (scores, writing)
+            empty.index_copy(0, self.places, each.float()).view_as(self.lags) for each in (scores, write_logits)
         )
         return Lattice(words, writes, self.source_lengths, self.target_lengths, -lag_cost * self.lags)
 
@@ -76,14 +96,25 @@ def score_prefixes(
             if columns is wholes:
                 best, rivals[rows] = prediction.top(RIVALS)
                 shares[rows], targets_share[rows] = best.exp(), log_probs.exp()
-            own_share = (shares[rows] * (rivals[rows] == prediction.pieces[:, None])).sum(1)
+            candidate_log_probs, candidates = _candidates(prediction, backend.model.network.fusion.candidates)
+            # Where the best candidate stays the best, the model's own choice is written.
+            outcomes = torch.cat([prediction.pieces[:, None], candidates[:, 1:]], dim=1)
+            own_shares = (shares[rows, None] * (rivals[rows, None] == outcomes[..., None])).sum(2)
             # Where the model would end too soon, the engine reads on, so the head must not count on a write.
-            regret = (targets_share[rows] - own_share).clamp(min=0).masked_fill(prediction.wants_to_end, 1)
+            regret = (targets_share[rows, None] - own_shares).clamp(min=0)
+            regret = regret.masked_fill(prediction.wants_to_end[:, None], 1)
             reads = [cell.read for cell in cells]
             seen = backend.observe(prediction, [sources[cell.sentence] for cell in cells], reads, written[rows])
-            parts.append((rows * m + backend.tensor(reads) - 1, prediction.states.bfloat16(), *seen, log_probs, regret))
-    shape = lags.to(device), backend.tensor(lengths), backend.tensor([*map(len, targets)])
+            read, states = backend.tensor(reads), prediction.states.bfloat16()
+            lag = read - written[rows]
+            parts.append((rows * m + read - 1, states, *seen, log_probs, lag, candidates, candidate_log_probs, regret))
+    shape = backend.padded(targets), lags.to(device), backend.tensor(lengths), backend.tensor([*map(len, targets)])
     return PrefixCells._make((*map(torch.cat, zip(*parts, strict=True)), *shape))
+
+
+def _candidates(prediction: Prediction, count: int) -> tuple[Tensor, Tensor]:
+    """Without a fusion that wants them, the slow search for the best few is spared."""
+    return prediction.top(count) if count else (prediction.best[:, :1], prediction.pieces[:, None])
 
 
 def _predict(
