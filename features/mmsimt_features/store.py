@@ -107,7 +107,9 @@ class FeatureStore:
     @cached_property
     def _row_of(self) -> dict[str, int]:
         exact = {name: row for row, name in enumerate(self.ids)}
-        return {file_name(name): row for name, row in exact.items()} | exact
+        # LXMERT's ids are file names without the suffix, of which `image_id` keeps only the number.
+        bare = {image_id(name): row for name, row in exact.items() if "." not in name}
+        return bare | {file_name(name): row for name, row in exact.items()} | exact
 
     def rows(self, names: Iterable[str]) -> np.ndarray:
         """Each image's row, or -1 where the file does not have it."""

@@ -71,6 +71,16 @@ def test_the_published_archive_becomes_one_file(tmp_path, caplog):
     assert not (tmp_path / "out.h5.shards").exists()
 
 
+def test_an_archive_of_npy_files_as_pysimt_publishes_it(tmp_path):
+    with tarfile.open(tmp_path / "features.tar.bz2", "w:bz2") as archive:
+        np.save(tmp_path / "member.npy", numbers(3, 16, 2, 2))
+        archive.add(tmp_path / "member.npy", "resnet50-256x256/val-resnet50-res5c_relu-r256-c256-l2norm.npy")
+    file = imported(tmp_path / "features.tar.bz2", ".")
+    store = FeatureStore(tmp_path / "out.h5")
+    np.testing.assert_array_equal(file["features"][store.rows(NAMES)], np.float16(numbers(3, 16, 4)).mT)
+    assert store.detector.name.endswith("resnet-npy")
+
+
 def test_pooled_npy(tmp_path):
     np.save(tmp_path / "val-resnet50-avgpool.npy", numbers(3, 16))
     file = imported(tmp_path / "val-resnet50-avgpool.npy", ".")
@@ -171,6 +181,13 @@ def test_tsv_with_shuffled_repeated_and_broken_rows(tmp_path, columns):
     np.testing.assert_allclose(file["boxes"][0, 0], [0.1, 0.2, 0.5, 1])
     if columns == 10:
         assert file["labels"][2, :2].tolist() == [7, 8] and file["scores"][2, 0] == 0.5
+
+
+def test_lxmerts_ids_are_found_by_file_name(tmp_path):
+    (tmp_path / "f.tsv").write_text(tsv_row("COCO_train2014_000000132417", 2, 10))
+    import_features(tmp_path / "f.tsv", tmp_path / "out.h5")
+    names = ["COCO_train2014_000000132417.jpg", "COCO_train2014_000000132417.jpg#7", "COCO_train2014_000000000001.jpg"]
+    assert FeatureStore(tmp_path / "out.h5").rows(names).tolist() == [0, 0, -1]
 
 
 def test_tsv_names_what_it_leaves_out(tmp_path):

@@ -1,5 +1,6 @@
 """Published feature files in, a feature file out."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from mmsimt_common.errors import UserError
 from mmsimt_common.progress import progress_bar
 from mmsimt_features.importers.archive import list_for, read_archive
-from mmsimt_features.importers.arrays import npy_layout, read_npy, read_npz
+from mmsimt_features.importers.arrays import read_arrays
 from mmsimt_features.importers.tsv import read_tsv
 from mmsimt_features.names import read_names
 from mmsimt_features.record import IMPORTED, DetectorRecord
@@ -26,12 +27,12 @@ def import_features(source: Path, out: Path, image_list: Path | None = None) -> 
         raise UserError(f"There is no file {source}")
     shards = Shards(out)
     problems: list[str] = []
-    layout, order, rows = _open(source, image_list, shards.folder / "member.npz", problems)
+    order, rows = _open(source, image_list, shards.folder / "member.npz", problems)
     with shards.locked(), progress_bar() as progress:
         task = progress.add_task(f"Reading {source.name}", total=len(order) or None)
         count = 0
         try:
-            for chunk in _chunks(rows):
+            for layout, chunk in _chunks(rows):
                 regions, width = max(len(row.regions.features) for row in chunk), chunk[0].regions.features.shape[1]
                 record = DetectorRecord(IMPORTED + layout, "unknown", {}, width)
                 if count == 0:
@@ -41,7 +42,8 @@ def import_features(source: Path, out: Path, image_list: Path | None = None) -> 
                     first = record
                 count += len(chunk)
                 if record != first:
-                    raise UserError(f"{source} holds features of width {first.width} and of width {width}")
+                    kinds = (f"width {each.width} ({each.name.removeprefix(IMPORTED)})" for each in (first, record))
+                    raise UserError(f"{source} holds features of {' and of '.join(kinds)}")
                 if earlier:
                     _require_same(earlier, chunk, source)
                 shards.add(Header(record, regions), [row.name for row in chunk], chunk)
@@ -61,44 +63,44 @@ def import_features(source: Path, out: Path, image_list: Path | None = None) -> 
 
 def _open(
     source: Path, image_list: Path | None, scratch: Path, problems: list[str]
-) -> tuple[str, list[str], Iterator[Row]]:
-    """The layout's name, the listed images, and the rows."""
+) -> tuple[list[str], Iterator[tuple[str, Row]]]:
+    """The listed images, and each row with its layout's name."""
     name = source.name.lower()
     if ".tar" in name or name.endswith((".tgz", ".tbz2")):
         if image_list is None or not image_list.is_dir():
             raise UserError(f"{source} holds several splits: give --list the folder with train.txt, val.txt and so on")
-        return "bottom-up-npz", [], read_archive(source, image_list, scratch)
+        return [], read_archive(source, image_list, scratch)
     if image_list and image_list.is_dir():
         image_list = list_for(source.name, image_list)
     names = read_names(image_list) if image_list else None
     if ".tsv" in name:  # the published parts end in .tsv.0, .tsv.1
-        return "bottom-up-tsv", names or [], read_tsv(source, names, problems)
+        return names or [], (("bottom-up-tsv", row) for row in read_tsv(source, names, problems))
     if not name.endswith((".npz", ".npy")):
-        raise UserError(f"Cannot import {source}: expected .npz, .npy, .tsv, .tsv.gz, or a .tar archive of .npz files")
+        raise UserError(
+            f"Cannot import {source}: expected .npz, .npy, .tsv, .tsv.gz, or a .tar archive of .npz or .npy files"
+        )
     if names is None:
         raise UserError(f"The rows of {source} have no names: give --list the split's image list")
-    if name.endswith(".npz"):
-        return "bottom-up-npz", names, read_npz(source, names, str(source))
-    return npy_layout(source, len(names)), names, read_npy(source, names)
+    return names, read_arrays(source, names, name, str(source))
 
 
-def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """Rows of one width, about SHARD_BYTES at a time. Of a repeated name, the first row counts."""
+def _chunks(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, list[Row]]]:
+    """Rows of one layout and width, about SHARD_BYTES at a time. Of a repeated name, the first row counts."""
     seen: set[str] = set()
-    chunk: list[Row] = []
-    size = 0
-    for row in rows:
-        if row.name in seen:
-            continue
-        seen.add(row.name)
-        features = row.regions.features
-        if chunk and (size >= SHARD_BYTES or features.shape[1] != chunk[0].regions.features.shape[1]):
-            yield chunk
-            chunk, size = [], 0
-        chunk.append(row)
-        size += features.nbytes
-    if chunk:
-        yield chunk
+    for (layout, _), alike in itertools.groupby(rows, lambda each: (each[0], each[1].regions.features.shape[1])):
+        chunk: list[Row] = []
+        size = 0
+        for _, row in alike:
+            if row.name in seen:
+                continue
+            seen.add(row.name)
+            if size >= SHARD_BYTES:
+                yield layout, chunk
+                chunk, size = [], 0
+            chunk.append(row)
+            size += row.regions.features.nbytes
+        if chunk:
+            yield layout, chunk
 
 
 def _require_same(earlier: FeatureStore, chunk: list[Row], source: Path) -> None:

@@ -1,4 +1,4 @@
-"""A tar archive with an `.npz` file for each split, as the Multi30K bottom-up features are published."""
+"""A tar archive with an `.npz` or `.npy` file for each split, as the features of Multi30K are published."""
 
 import logging
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from mmsimt_common.errors import UserError
-from mmsimt_features.importers.arrays import read_npz
+from mmsimt_features.importers.arrays import read_arrays
 from mmsimt_features.names import read_names
 from mmsimt_features.writer import Row
 
@@ -20,14 +20,14 @@ def list_for(features_name: str, lists: Path) -> Path:
     return lists / f"{'val' if split == 'valid' else split}.txt"
 
 
-def read_archive(path: Path, lists: Path, scratch: Path) -> Iterator[Row]:
-    """Each member is unpacked to `scratch` in turn, because a zip file cannot be read from a stream."""
+def read_archive(path: Path, lists: Path, scratch: Path) -> Iterator[tuple[str, Row]]:
+    """Each row with its layout's name. A member is unpacked to `scratch`, since a zip file is not read as a stream."""
     try:
         with tarfile.open(path) as archive:
             for member in archive:
                 name = PurePosixPath(member.name).name
                 content = archive.extractfile(member) if member.isfile() else None
-                if content is None or not name.endswith(".npz") or name.startswith("."):
+                if content is None or not name.endswith((".npz", ".npy")) or name.startswith("."):
                     continue
                 image_list = list_for(name, lists)
                 if not image_list.exists():
@@ -35,7 +35,7 @@ def read_archive(path: Path, lists: Path, scratch: Path) -> Iterator[Row]:
                     continue
                 with scratch.open("wb") as unpacked:
                     shutil.copyfileobj(content, unpacked)
-                yield from read_npz(scratch, read_names(image_list), f"{name} in {path}")
+                yield from read_arrays(scratch, read_names(image_list), name, f"{name} in {path}")
     except (tarfile.TarError, EOFError, OSError) as error:
         raise UserError(f"Cannot unpack {path}: {' '.join(str(error).split())}") from error
     finally:

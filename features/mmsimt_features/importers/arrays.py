@@ -54,8 +54,15 @@ def _blaming(label: str) -> Iterator[None]:
         raise UserError(f"Cannot import {label}: {error}") from error
 
 
-def read_npy(path: Path, names: list[str]) -> Iterator[Row]:
-    with _blaming(str(path)), path.open("rb") as stream:
+def read_arrays(path: Path, names: list[str], file_name: str, label: str) -> Iterator[tuple[str, Row]]:
+    """Each row with its layout's name. `file_name` says which kind `path` is, and `label` names it in errors."""
+    if file_name.lower().endswith(".npz"):
+        return (("bottom-up-npz", row) for row in _read_npz(path, names, label))
+    return _read_npy(path, names, label)
+
+
+def _read_npy(path: Path, names: list[str], label: str) -> Iterator[tuple[str, Row]]:
+    with _blaming(label), path.open("rb") as stream:
         rows = RowReader(stream, len(names))
         if len(rows.shape) > 4:
             shapes = "(images, channels), (images, tokens, width) or (images, channels, height, width)"
@@ -65,10 +72,10 @@ def read_npy(path: Path, names: list[str]) -> Iterator[Row]:
         if len(rows.shape) == 4 and rows.shape[1] == rows.shape[2] < rows.shape[3]:
             raise ValueError(f"its shape {rows.shape} has the channels last; save array.transpose(0, 3, 1, 2).copy()")
         for name, row in zip(names, rows, strict=True):
-            yield Row(
-                name,
-                _from_tokens(row) if row.ndim == 2 else Regions.from_grid(row if row.ndim == 3 else row[:, None, None]),
-            )
+            if row.ndim == 2:
+                yield "vit-npy", Row(name, _from_tokens(row))
+            else:
+                yield "resnet-npy", Row(name, Regions.from_grid(row if row.ndim == 3 else row[:, None, None]))
 
 
 def _from_tokens(tokens: np.ndarray) -> Regions:
@@ -78,12 +85,7 @@ def _from_tokens(tokens: np.ndarray) -> Regions:
     return Regions.from_tokens(tokens[:whole], tokens[whole:].T.reshape(-1, side, side))
 
 
-def npy_layout(path: Path, images: int) -> str:
-    with _blaming(str(path)), path.open("rb") as stream:
-        return "vit-npy" if len(RowReader(stream, images).shape) == 3 else "resnet-npy"
-
-
-def read_npz(path: Path, names: list[str], label: str) -> Iterator[Row]:
+def _read_npz(path: Path, names: list[str], label: str) -> Iterator[Row]:
     with _blaming(label), zipfile.ZipFile(path) as archive, archive.open("features.npy") as stream:
         rows = RowReader(stream, len(names))
         if len(rows.shape) != 3:
