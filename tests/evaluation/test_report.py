@@ -80,6 +80,18 @@ def test_bleu_is_interpolated_but_never_extrapolated(report):
     assert float(gain["p"]) < 0.01
 
 
+def test_a_system_that_reaches_no_lag_keeps_its_row_with_its_nearest_point(tmp_path, save):
+    for k in (2, 4):
+        save(tmp_path, "Base", k, 0.5)
+        save(tmp_path, "Ours", k, 0.6)
+    best = bleu(save(tmp_path, "Quick", 1, 0.9))
+    write_report([tmp_path], tmp_path / "out", baseline="Base")
+    row = only(records(tmp_path / "out/at-lag.csv"), system="Quick")
+    assert (float(row["BLEU"]), float(row["AL_hyp"])) == pytest.approx((best, 1))
+    for name in ("at-lag", "gains"):
+        assert f"({best:.2f} @ 1.00)" in (tmp_path / f"out/{name}.tex").read_text()
+
+
 def test_images_are_compared_at_equal_lag_or_at_the_same_setting(report):
     out, _, expected = report
     rows = records(out / "images.csv")

@@ -82,6 +82,11 @@ class Curve:
             seeds.append(samples)
         return np.array(seeds) if seeds else None
 
+    def nearest(self, lag: float) -> Setting | None:
+        """None if no setting writes anything."""
+        written = [*self.simultaneous, *self.consecutive]
+        return min(written, key=lambda setting: abs(setting.mean("AL_hyp") - lag), default=None)
+
     def operating_points(self, lag: float) -> list[tuple[Setting, str]]:
         """The setting that validation data chooses, then any consecutive ones, each with a note if it needs one."""
         candidates = [(setting, setting.validation) for setting in self.simultaneous if setting.validation]

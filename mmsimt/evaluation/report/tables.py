@@ -76,31 +76,49 @@ def _without_idle_columns(table: Table) -> Table:
 def fixed_lag_tables(comparison: Comparison, baseline: str | None, chosen_lag: float) -> tuple[Table, Table]:
     """BLEU at each of the fixed lags and at the user's own, and its gain over the baseline's."""
     lags = sorted({*FIXED_LAGS[comparison.unit], chosen_lag})
+    unreached = "Where a curve does not reach, its nearest point is given as BLEU @ AL_hyp."
     caption = (
-        "Interpolated between each system's two nearest settings; blank where its curve does not reach. "
+        f"Interpolated between each system's two nearest settings. {unreached} "
         f"BLEU and lag are resampled together. {UNCERTAINTY}"
     )
     scores = Table("at-lag", "BLEU at equal lag (AL_hyp)", caption, [], [])
-    caption = "The difference in BLEU at equal lag, its 95% interval, and the paired bootstrap's two-sided p."
+    caption = (
+        f"The difference in BLEU at equal lag, its 95% interval, and the paired bootstrap's two-sided p. {unreached}"
+    )
     gains = Table("gains", f"Gain over {baseline}", caption, [], [])
     bases = {lag: _baseline_at(comparison, baseline, lag) for lag in lags}
+    score_cells: dict[str, dict[float, Cell]] = {system.label: {} for system in comparison.systems}
+    gain_cells: dict[str, dict[float, Cell]] = {label: {} for label in score_cells if label != baseline}
     for system in comparison.systems:
-        score_cells: dict[float, Cell] = {}
-        gain_cells: dict[float, Cell] = {}
         for lag in lags:
             if (samples := system.curve.bleu_at(lag)) is None:
                 continue
             bleu, where = Estimate.of(samples), {"system": system.label, "AL_hyp": lag}
-            score_cells[lag] = (bleu.text, bleu.interval)
+            score_cells[system.label][lag] = (bleu.text, bleu.interval)
             scores.records.append(where | bleu.record())
             if (base := bases[lag]) is not None and system.label != baseline:
                 gain = Gain.of(samples, base)
-                gain_cells[lag] = gain.cell
+                gain_cells[system.label][lag] = gain.cell
                 gains.records.append(where | {"baseline": baseline} | gain.record())
-        for table, cells in ((scores, score_cells), (gains, gain_cells)):
-            if cells:
-                table.rows.append({"System": system.label, **{f"Lag {lag:g}": cells.get(lag, "") for lag in lags}})
+        if not score_cells[system.label] and (nearest := system.curve.nearest(chosen_lag)):
+            where = {"system": system.label, "AL_hyp": nearest.mean("AL_hyp")}
+            scores.records.append(where | Estimate.of(nearest.bleu).record())
+    scores.rows, gains.rows = _rows_by_lag(comparison, score_cells), _rows_by_lag(comparison, gain_cells)
     return scores, gains
+
+
+def _rows_by_lag(comparison: Comparison, cells: dict[str, dict[float, Cell]]) -> list[dict[str, Cell]]:
+    """A column for each lag that some system reaches. The others keep their rows, since one of them may be the best."""
+    lags = sorted({lag for own in cells.values() for lag in own})
+
+    def cell(system: System, lag: float) -> Cell:
+        if lag in cells[system.label]:
+            return cells[system.label][lag]
+        nearest = system.curve.nearest(lag)
+        return f"({number(nearest.mean('BLEU'))} @ {number(nearest.mean('AL_hyp'))})" if nearest else ""
+
+    systems = [system for system in comparison.systems if system.label in cells and lags]
+    return [{"System": each.label, **{f"Lag {lag:g}": cell(each, lag) for lag in lags}} for each in systems]
 
 
 def _baseline_at(comparison: Comparison, baseline: str | None, lag: float) -> np.ndarray | None:
