@@ -24,11 +24,12 @@ lint: $(VENV)/.developer
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs nothing, so it needs no network: PYTHON must have mmsimt's dependencies and pytest.
+# It needs no network, and leaves PYTHON's packages as they are. They must include mmsimt's dependencies, setuptools and pytest.
 gpu-check: PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
-gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/features:$(PYTHONPATH)
+gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-check:$(PYTHONPATH)
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA device here.')"
+	$(PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --upgrade --target build/gpu-check .
 	$(PYTHON) -m pytest -q -m gpu tests/lattice tests/training/test_gpu.py
 	$(PYTHON) benchmarks/steps.py --device cuda
 

@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import resource
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, cast
@@ -88,15 +89,14 @@ def measure(shape: Shape, step: str, device_name: str) -> tuple[float, float]:
     device = choose_device(device_name)
     network = Transformer(shape.model, Sizes(shape.vocabulary, shape.vocabulary, True, 0))
     model = cast(Model, SimpleNamespace(network=network))
-    config = TrainingConfig(optimizer="adamw", lattice=LatticeConfig(**STEPS[step]))
+    config = TrainingConfig(optimizer="adamw", epochs=1, lattice=LatticeConfig(**STEPS[step]))
     kind = {"Consecutive": ConsecutiveObjective, "Plain autograd": PlainAutograd}.get(step, LatticeObjective)
     objective = kind(model, config).to(device).train()
     trainer = Trainer(model, objective, cast(Dataset, None), ALONE, seed=1)
     batch = random_batch(shape, shape.cpu_pairs if device.type == "cpu" else shape.gpu_pairs).to(device)
-    serial = iter(range(10**9))  # a batch that was seen before would be served from the frozen stage's cache
 
     def update(batch: Batch = batch) -> None:
-        trainer.update([batch._replace(pairs=(next(serial),))], batch.target.numel(), 1e-5)
+        trainer.update([batch], batch.target.numel(), 1e-5)
 
     update(random_batch(Shape("", shape.model, shape.vocabulary, 2, 1, 1), 1).to(device))
     before = _memory(device, peak=False)
@@ -120,19 +120,17 @@ def main() -> None:
     parser.add_argument("--shapes", type=int, nargs="*", default=range(len(SHAPES)), help="rows to run, from 0")
     arguments = parser.parse_args()
     device = arguments.device
+    kind = torch.device(device).type
     # Each measurement has a process of its own, so that its peak memory is its own.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mmsimt.training.loop", "mmsimt.training.objectives.lattice", "torch._dynamo"])
     print(header("Shape (pairs a step)", *STEPS, "Recursion's share", "Pairs/s, band and frozen"))
     for shape in (SHAPES[number] for number in arguments.shapes):
-        pairs = shape.cpu_pairs if device == "cpu" else shape.gpu_pairs
+        pairs = shape.cpu_pairs if kind == "cpu" else shape.gpu_pairs
         results = {}
         for step in STEPS:
-            if (
-                step not in ("Exact gradient", "Plain autograd")
-                or pairs * shape.length**2 <= MAX_AUTOGRAD_CELLS[device]
-            ):
-                with ProcessPoolExecutor(1, context) as pool:
+            if step not in ("Exact gradient", "Plain autograd") or pairs * shape.length**2 <= MAX_AUTOGRAD_CELLS[kind]:
+                with suppress(torch.OutOfMemoryError), ProcessPoolExecutor(1, context) as pool:
                     results[step] = pool.submit(measure, shape, step, device).result()
         cells = [
             f"{results[step][0] * 1e3:,.0f} ms ({results[step][0] / results['Consecutive'][0]:.1f}x), "

@@ -13,6 +13,8 @@ The gradient of the log-likelihood in the log-score of a read or a write is the 
 so the backward pass sends one unit of probability from (m, n) to (1, 1), splitting it as the terms of each G did.
 """
 
+import functools
+import warnings
 from importlib.util import find_spec
 from typing import Any
 
@@ -22,8 +24,6 @@ from torch.autograd.function import once_differentiable
 
 from mmsimt.lattice import recursion
 from mmsimt.lattice.cells import action_log_probs, check_lattices, check_lengths, sentence_cells
-
-HAS_TRITON = find_spec("triton") is not None
 
 
 def log_likelihood(
@@ -144,4 +144,19 @@ def _allocate(
 
 
 def _uses_kernels(lattice: Tensor) -> bool:
-    return lattice.is_cuda and HAS_TRITON
+    return lattice.is_cuda and _triton_runs()
+
+
+@functools.cache
+def _triton_runs() -> bool:
+    """Triton builds its launcher at first use, for which a machine may lack the C compiler or Python's headers."""
+    if find_spec("triton") is None:
+        return False
+    import triton
+
+    try:
+        triton.runtime.driver.active.get_current_device()
+    except Exception as error:  # the compiler's failures come as several types
+        warnings.warn(f"Triton cannot run here ({error}), so the lattice uses torch, which is slower.", stacklevel=2)
+        return False
+    return True

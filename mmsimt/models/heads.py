@@ -66,6 +66,17 @@ class ActionHead(Head):
         return self.output(F.relu(self.state(states) + self.confidence(numbers))).squeeze(-1)
 
 
+class Recurrence(nn.GRU):
+    """In float32: under any autocast, cuDNN would run it in float16, whose gradients need scaling."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, HIDDEN, batch_first=True)
+
+    def forward(self, values: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        with torch.autocast(values.device.type, enabled=False):
+            return super().forward(values.float(), hidden)
+
+
 class RecurrentAgent(Head):
     """The agent of Gu et al. (2017). It observes the state, which holds the context, and the candidate."""
 
@@ -73,7 +84,7 @@ class RecurrentAgent(Head):
         super().__init__(network, options)
         observation = network.state_width + network.embedding_width
         self.norm = nn.LayerNorm(observation)
-        self.recurrence = nn.GRU(observation, HIDDEN, batch_first=True)
+        self.recurrence = Recurrence(observation)
         self.output = nn.Linear(HIDDEN, 1)
         self.baseline = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
 
@@ -88,7 +99,7 @@ class UnitTagger(Head):
 
     def __init__(self, network: "Network", options: Any) -> None:
         super().__init__(network, options)
-        self.recurrence = nn.GRU(network.embedding_width, HIDDEN, batch_first=True)
+        self.recurrence = Recurrence(network.embedding_width)
         self.dropout = nn.Dropout(0.1)
         self.output = nn.Linear(HIDDEN, 1)
 
@@ -102,7 +113,7 @@ class SentenceTagger(Head):
     def __init__(self, network: "Network", options: Any) -> None:
         super().__init__(network, options)
         self.norm = nn.LayerNorm(network.embedding_width)
-        self.recurrence = nn.GRU(network.embedding_width, HIDDEN, batch_first=True)
+        self.recurrence = Recurrence(network.embedding_width)
         self.dropout = nn.Dropout(0.1)
         self.output = nn.Linear(HIDDEN, REACH)
 

@@ -61,6 +61,17 @@ def check_impossible_lengths_give_nan(device):
     assert not writes[1:].any()
 
 
+def test_a_triton_that_cannot_start_gives_way_to_torch(monkeypatch):
+    class Broken:
+        @property
+        def active(self):
+            raise RuntimeError("Failed to find C compiler.")
+
+    monkeypatch.setattr("triton.runtime.driver", Broken())
+    with pytest.warns(UserWarning, match="C compiler"):
+        assert not likelihood._triton_runs.__wrapped__()
+
+
 def test_kernels_under_the_interpreter():
     # Triton reads the variable when it is imported, so this takes a process of its own.
     environment = os.environ | {"TRITON_INTERPRET": "1"}

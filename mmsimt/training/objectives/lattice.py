@@ -185,6 +185,6 @@ class LatticeObjective(Objective):
         self.network.train(self.lattice.noisy)
         cells = score_cells(self.network, run_towers(self.network, batch), batch, self.lattice)
         self._kept_bytes += cells.nbytes
-        if self._kept_bytes <= KEPT_BYTES:
+        if self._kept_bytes <= KEPT_BYTES and self.config.epochs > 1:
             self._kept[batch.pairs] = cells
         return cells
