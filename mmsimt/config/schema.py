@@ -229,7 +229,7 @@ class TrainingConfig(Options):
     lattice: LatticeConfig = LatticeConfig()
     prior: PriorConfig = PriorConfig()
     reward: RewardConfig = RewardConfig()
-    teacher: str | None = None  # translates the training text
+    teacher: str | dict[str, str] | None = None  # translates the training text, or each pair's
     distillation: Literal["added", "closest"] = "added"  # its best joins the reference, or the closest replaces it
     teacher_beam: Annotated[int, Field(ge=1, le=100)] | None = None  # by default 4, or 8 for `closest`
     back_translation: BackTranslation | None = None
@@ -262,6 +262,9 @@ class TrainingConfig(Options):
     def objective_class(self) -> Any:
         return OBJECTIVES.find(self.objective)
 
+    def teacher_of(self, pair: str) -> str | None:
+        return self.teacher.get(pair) if isinstance(self.teacher, dict) else self.teacher
+
 
 class SystemConfig(Options):
     """One trained model and the curves that are scored with it."""
@@ -271,6 +274,7 @@ class SystemConfig(Options):
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     init: str | None = None  # start from another system of this config, or from any MODEL
+    mix: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}  # relatives of `init`, and their shares of its weights
     policy: str | dict[str, str] | None = None  # the model's default, or each pair's; None follows the objective
     lag: Positive | dict[str, Positive] | None = None  # or this, for which validation chooses the gsimt threshold
     curves: dict[str, Strings] | None = None  # label -> policy specs; None scores the default policy
@@ -281,11 +285,14 @@ class SystemConfig(Options):
         """It imports no part, since a run folder's record is read with it too. `checks.py` asks the parts."""
         if self.training.distillation != "added" and self.training.teacher is None:
             raise ValueError("training.distillation needs training.teacher")
+        if self.mix and (self.init is None or sum(self.mix.values()) >= 1):
+            raise ValueError("mix needs init, and shares that leave some of the weights to it")
         pairs = [data.pair for data in self.data.each_pair()]
         for key, by_pair in (
             ("policy", self.policy),
             ("lag", self.lag),
             ("training.pair_weights", self.training.pair_weights),
+            ("training.teacher", self.training.teacher),
         ):
             if isinstance(by_pair, dict) and (strangers := by_pair.keys() - pairs):
                 raise unknown(f"pair under {key}", min(strangers), pairs)
@@ -338,7 +345,9 @@ class SystemConfig(Options):
     def parents(self) -> list[str]:
         """The models that must exist before this one is trained."""
         reverse = self.training.back_translation
-        return [name for name in (self.init, self.training.teacher, reverse and reverse.model) if name]
+        teachers = (self.training.teacher_of(data.pair) for data in self.data.each_pair())
+        named = (self.init, *self.mix, *teachers, reverse.model if reverse else None)
+        return list(dict.fromkeys(name for name in named if name))
 
 
 class ReportConfig(Options):

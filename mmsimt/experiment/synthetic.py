@@ -39,10 +39,11 @@ def training_files(
                 shutil.copyfile(twin, partial)
         return path
 
-    replaced = config.teacher and config.distillation == "closest"
+    teacher_name = config.teacher_of(data.pair)
+    replaced = teacher_name and config.distillation == "closest"
     parts = [] if replaced else list(own)
-    if config.teacher:
-        teacher = _translator(parents[config.teacher], data.pair, inputs)
+    if teacher_name:
+        teacher = _translator(parents[teacher_name], data.pair, inputs)
         beam, pictures = config.teacher_beam or BEAMS[config.distillation], inputs.training_pictures()
         for part in own:
             deque(read_rows([part]), 0)  # files of unequal length are better found before translating

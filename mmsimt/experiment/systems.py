@@ -19,7 +19,7 @@ from mmsimt.experiment.pictures import prepare_added_fusion
 from mmsimt.experiment.provenance import Origins, check_origins, find_origins, is_outdated
 from mmsimt.experiment.record import count_parameters, finish
 from mmsimt.experiment.threshold import set_thresholds
-from mmsimt.experiment.warm_start import check_start, create_model
+from mmsimt.experiment.warm_start import create_model, load_start
 from mmsimt.models.model import Model
 from mmsimt.policies import expand
 from mmsimt.training.loop import Trainer
@@ -64,9 +64,7 @@ class Systems:
         """The system's data, model and objective, ready for the first update."""
         inputs, folder = self.inputs(name), model_folder(self.out, name, self.repeat)
         system = inputs.system
-        start = Model.load(parents[system.init], inputs.plugins, inputs.pairs[0].pair) if system.init else None
-        if start:
-            check_start(inputs, start)
+        start = load_start(inputs, parents)
         with self.team.leader_first():
             vocabularies, corpus, parts = prepare_text(inputs, start, parents, folder)
         torch.manual_seed(self.seed)

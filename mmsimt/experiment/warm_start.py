@@ -1,6 +1,7 @@
 """The model that training begins with: new, or the one that `init` names."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 from torch import Tensor
@@ -28,7 +29,37 @@ LINES_LEARNED_FROM = 500_000  # for known words and capitals
 _TUNABLE = {"dropout", "word_dropout", "image_dropout", "action_head", "fusion", "fusion_options"}
 
 
-def check_start(inputs: Inputs, start: Model) -> None:
+def load_start(inputs: Inputs, parents: dict[str, Path]) -> Model | None:
+    """The model that `init` names, with its translator's weights averaged with those of `mix`."""
+    system = inputs.system
+    if system.init is None:
+        return None
+    start = Model.load(parents[system.init], inputs.plugins, inputs.pairs[0].pair)
+    _check_start(inputs, start)
+    own = {name: weight.clone() for name, weight in _translator_weights(start).items()}
+    for name, share in system.mix.items():
+        other = Model.load(parents[name], inputs.plugins, inputs.pairs[0].pair)
+        theirs = _translator_weights(other)
+        same_pieces = [each.stored for each in other.vocabularies] == [each.stored for each in start.vocabularies]
+        if not own or not same_pieces or _shapes(theirs) != _shapes(own):
+            raise UserError(f"mix: {name} and {system.init} must be stages of one translator, trained by mmsimt")
+        for key, weight in _translator_weights(start).items():
+            weight += share * (theirs[key] - own[key])
+    return start
+
+
+def _translator_weights(model: Model) -> dict[str, Tensor]:
+    """Without the heads, and without a fusion that was added later."""
+    added = ("heads.", "fusion.") if model.network.fusion.added_later else "heads."
+    weights = model.network.named_parameters()
+    return {name: weight.detach() for name, weight in weights if not name.startswith(added)}
+
+
+def _shapes(weights: dict[str, Tensor]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(weight.shape) for name, weight in weights.items()}
+
+
+def _check_start(inputs: Inputs, start: Model) -> None:
     system = inputs.system
     old, new = (each.model_dump(exclude=_TUNABLE) for each in (start.card.model, system.model))
     if start.card.pretrained and inputs.pairs[0].pair != start.direction.pair:

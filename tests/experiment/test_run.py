@@ -174,6 +174,20 @@ def test_fine_tuning_starts_from_the_models_weights(go, tiny_model, translator):
     assert next(heads).state.weight.equal(next(heads).state.weight)
 
 
+def test_mix_averages_the_translators_of_related_stages(go, tiny_model):
+    stages = "systems={a: {curves: {}}, b: {init: a, curves: {}}, c: {init: b, curves: {}}}"
+    mixed = "systems.only={init: c, mix: {a: 0.5, b: 0.2}, training: {objective: segmenter}}"
+    out = go(stages, mixed)
+    a, b, c, only = (Translator.load(out / "models" / name).model.network.state_dict() for name in (*"abc", "only"))
+    assert not a["norm.weight"].equal(c["norm.weight"])
+    for name in a:
+        assert only[name].allclose(0.5 * a[name] + 0.2 * b[name] + 0.3 * c[name], atol=1e-6)
+    with pytest.raises(UserError, match="stages of one translator"):
+        go(stages, mixed, f"systems.other={{init: c, mix: {{'{tiny_model}': 0.5}}}}")
+    with pytest.raises(UserError, match="leave some of the weights"):
+        go(stages, mixed, "systems.only.mix={a: 0.5, b: 0.5}")
+
+
 @pytest.mark.parametrize("objective", ["rl", "meaningful-unit"])
 def test_a_learned_baseline_trains_and_leaves_the_translator_alone(go, tiny_model, translator, objective):
     shape = translator.model.card.model.model_dump_json(exclude={"fusion"})

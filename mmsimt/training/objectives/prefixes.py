@@ -49,6 +49,7 @@ class PrefixCells(NamedTuple):
             pad = model.vocabularies.target.pad
             shortlist = shortlist.with_evidence(network.fusion, image, self.candidates, self.targets, row, pad)
             unfinished = self.places % m + 1 < self.source_lengths[row // self.targets.shape[1]]
+            assert shortlist.lifts is not None
             shortlist = shortlist._replace(lifts=shortlist.lifts * unfinished[:, None])
         return shortlist.judge(network.fusion, writing)
 
@@ -105,9 +106,9 @@ def score_prefixes(
             regret = regret.masked_fill(prediction.wants_to_end[:, None], 1)
             reads = [cell.read for cell in cells]
             seen = backend.observe(prediction, [sources[cell.sentence] for cell in cells], reads, written[rows])
-            read, states = backend.tensor(reads), prediction.states.bfloat16()
-            lag = read - written[rows]
-            parts.append((rows * m + read - 1, states, *seen, log_probs, lag, candidates, candidate_log_probs, regret))
+            counts, states = backend.tensor(reads), prediction.states.bfloat16()
+            places, lag = rows * m + counts - 1, counts - written[rows]
+            parts.append((places, states, *seen, log_probs, lag, candidates, candidate_log_probs, regret))
     shape = backend.padded(targets), lags.to(device), backend.tensor(lengths), backend.tensor([*map(len, targets)])
     return PrefixCells._make((*map(torch.cat, zip(*parts, strict=True)), *shape))
 
