@@ -4,15 +4,15 @@ base: shipped.yaml
 
 systems:
   shipped: null
+  segmenting: null
   gsimt: null
   pictured: null
-  distilled: null
+  redistilled: null
   consistent: null
+  distilled: null
   translator: null
   first: null
-  dec-od-de: null
-  dec-od-fr: null
-  dec-od-cs: null
+  dec-od: null
 
   # As Caglayan et al. (2020) have it: one pair, trained on whole sentences.
   whole:

@@ -15,9 +15,31 @@ model:
   word_dropout: 0.05
 
 systems:
+  # The head goes on along translations like the translator's own, which are the prefixes that it will meet.
   shipped:
-    init: gsimt
+    init: segmenting
     lag: {en-de: 2.4, en-fr: 2.85, en-cs: 2.45}
+    training:
+      objective: lattice
+      lattice: &lattice {score: agreement, prior: none, lag_cost: 0.12, band: 8, band_lead: -3}
+      teacher: &teachers {en-de: consistent, en-fr: consistent, en-cs: distilled}
+      distillation: closest
+      teacher_beam: 5
+      rewrites: everyday
+      pair_weights: {en-fr: 2}
+      pairs: 45000
+      epochs: 3
+      batch_tokens: 1000
+      optimizer: adamw
+      learning_rate: 3e-3
+      warmup: 20
+      validate_every: 3
+    curves:
+      GSiMT: gsimt:threshold=0.1/0.3/0.55/0.75/0.88/0.97
+    image_ablation: true
+
+  segmenting:
+    init: gsimt
     training: {objective: segmenter, rewrites: everyday, epochs: 2, batch_tokens: 1500, optimizer: adamw, learning_rate: 6e-3, warmup: 30, validate_every: 2, precision: float32}
     curves: {}
 
@@ -25,7 +47,7 @@ systems:
     init: pictured
     training:
       objective: lattice
-      lattice: {score: agreement, prior: none, lag_cost: 0.12, band: 8, band_lead: -3}
+      lattice: *lattice
       rewrites: everyday
       pairs: 45000
       epochs: 3
@@ -34,12 +56,10 @@ systems:
       learning_rate: 6e-3
       warmup: 20
       validate_every: 3
-    curves:
-      GSiMT: gsimt:threshold=0.1/0.3/0.55/0.75/0.88/0.97
-    image_ablation: true
+    curves: {}
 
   pictured:
-    init: distilled
+    init: redistilled
     features: {detector: siglip}
     model: {fusion: adapter}
     training:
@@ -53,12 +73,14 @@ systems:
       validate_every: 2
     curves: {}
 
-  distilled:
+  redistilled:
     init: consistent
+    mix: {distilled: 0.4}
     policy: wait-k:k=4
     model: {word_dropout: 0}
     training: &distil
-      teacher: consistent
+      teacher: *teachers
+      pair_weights: {en-fr: 1.5, en-cs: 1.5}
       distillation: closest
       teacher_beam: 5
       rewrites: everyday
@@ -74,14 +96,14 @@ systems:
       Consecutive: consecutive
 
   consistent:
-    init: translator
+    init: distilled
     policy: wait-k:k=4
     model: {word_dropout: 0}
     training:
       consistency: 2
-      pair_weights: {en-fr: 2.5, en-cs: 1.5}
+      pair_weights: {en-fr: 3, en-cs: 1.8}
       rewrites: everyday
-      epochs: 12
+      epochs: 11
       batch_tokens: 2800
       accumulate: 2
       learning_rate: 2.5e-3
@@ -89,6 +111,13 @@ systems:
       warmup: 50
       validate_every: 2
       keep: last
+    curves: {}
+
+  distilled:
+    init: translator
+    policy: wait-k:k=4
+    model: {word_dropout: 0}
+    training: {<<: *distil, teacher: translator, pair_weights: {}}
     curves: {}
 
   translator:
@@ -111,18 +140,15 @@ systems:
     training: {<<: *long, rewrites: null, epochs: 9, learning_rate: 4e-3, schedule: constant, warmup: 150, validate_every: 3}
     curves: {}
 
-  # It has the Transformer's subwords and optimiser, and DETR's regions of the same photographs. Its last stage, for
-  # one pair and with R-Drop, is the best that dec-od-en-de.yaml found.
-  dec-od-de: &dec-od
+  # It has the Transformer's subwords, optimiser and distilled targets, and DETR's regions of the same photographs.
+  # dec-od-en-de.yaml tries other last stages.
+  dec-od:
     init: dec-od-first
-    data: {pairs: [en-de]}
-    policy: wait-k:k=3
-    training: {consistency: 2, epochs: 2, batch_tokens: 2800, learning_rate: 1.5e-3, weight_decay: 0.15, warmup: 30, validate_every: 2}
+    policy: wait-k:k=4
+    model: {word_dropout: 0}
+    training: {<<: *distil, teacher: translator, pair_weights: {}, rewrites: null, epochs: 1, learning_rate: 1e-3}
     curves:
       DEC-OD: *lags
-
-  dec-od-fr: {<<: *dec-od, data: {pairs: [en-fr]}}
-  dec-od-cs: {<<: *dec-od, data: {pairs: [en-cs]}}
 
   dec-od-first:
     features: {detector: detr, size: 224}
