@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 from pydantic import NonNegativeFloat as NonNegative
@@ -25,6 +25,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as 
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Unit = Literal["word", "piece"]
 OwnOptions = Annotated[dict[str, Any], BeforeValidator(few_values)]  # of a part; its class gives their types
+Value = TypeVar("Value", str, float)
 
 _LANGUAGE = r"[A-Za-z]\w*(?:-[A-Z0-9][A-Za-z0-9]+)*"  # as in en, zh-CN or sr-Latn
 
@@ -34,6 +35,11 @@ def parse_pair(pair: str) -> tuple[str, str]:
     if not (match := re.fullmatch(f"({_LANGUAGE})-({_LANGUAGE})", pair, re.ASCII)):
         raise UserError(f"{pair!r} is not a pair of languages, such as en-de or en-zh-CN")
     return match[1], match[2]
+
+
+def _for_pair(setting: Value | dict[str, Value] | None, pair: str) -> Value | None:
+    """Of a key that takes one value for all language pairs, or one for each."""
+    return setting.get(pair) if isinstance(setting, dict) else setting
 
 
 class Split(Options):
@@ -263,7 +269,7 @@ class TrainingConfig(Options):
         return OBJECTIVES.find(self.objective)
 
     def teacher_of(self, pair: str) -> str | None:
-        return self.teacher.get(pair) if isinstance(self.teacher, dict) else self.teacher
+        return _for_pair(self.teacher, pair)
 
 
 class SystemConfig(Options):
@@ -312,10 +318,10 @@ class SystemConfig(Options):
         return [(label, data.pair) for label in self.labels(name) for data in self.data.each_pair()]
 
     def lag_of(self, pair: str) -> float | None:
-        return self.lag.get(pair) if isinstance(self.lag, dict) else self.lag
+        return _for_pair(self.lag, pair)
 
     def policy_of(self, pair: str) -> str | None:
-        return self.policy.get(pair) if isinstance(self.policy, dict) else self.policy
+        return _for_pair(self.policy, pair)
 
     @property
     def freezes_translator(self) -> bool:

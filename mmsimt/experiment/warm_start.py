@@ -36,14 +36,17 @@ def load_start(inputs: Inputs, parents: dict[str, Path]) -> Model | None:
         return None
     start = Model.load(parents[system.init], inputs.plugins, inputs.pairs[0].pair)
     _check_start(inputs, start)
-    own = {name: weight.clone() for name, weight in _translator_weights(start).items()}
+    if not system.mix:
+        return start
+    mixed = _translator_weights(start)
+    own = {name: weight.clone() for name, weight in mixed.items()}
     for name, share in system.mix.items():
         other = Model.load(parents[name], inputs.plugins, inputs.pairs[0].pair)
         theirs = _translator_weights(other)
         same_pieces = [each.stored for each in other.vocabularies] == [each.stored for each in start.vocabularies]
         if not own or not same_pieces or _shapes(theirs) != _shapes(own):
             raise UserError(f"mix: {name} and {system.init} must be stages of one translator, trained by mmsimt")
-        for key, weight in _translator_weights(start).items():
+        for key, weight in mixed.items():
             weight += share * (theirs[key] - own[key])
     return start
 
