@@ -40,7 +40,7 @@ $(VENV)/.installed: setup.cfg
 	touch $@
 
 $(VENV)/.developer: $(VENV)/.installed requirements-peers.txt
-	$(BIN)/pip install -q -e ".[dev,ja,parquet,serve,tensorboard]"
+	$(BIN)/pip install -q -e ".[dev,ja,ocr,parquet,serve,speech,tensorboard]"
 	$(BIN)/pip install -q --no-deps -r requirements-peers.txt
 	touch $@
 

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mmsimt.decoding.translator import Translator
     from mmsimt.experiment.api import Run, run
+    from mmsimt.stages.cascade import Cascade
+    from mmsimt.stages.recognizer import Recognizer
     from mmsimt_common.errors import UserError
 
-__all__ = ["Run", "Translator", "UserError", "run"]
+__all__ = ["Cascade", "Recognizer", "Run", "Translator", "UserError", "run"]
 
 _HOMES = {
+    "Cascade": "mmsimt.stages.cascade",
+    "Recognizer": "mmsimt.stages.recognizer",
     "Run": "mmsimt.experiment.api",
     "Translator": "mmsimt.decoding.translator",
     "UserError": "mmsimt_common.errors",

@@ -34,13 +34,13 @@ def fetch_weights(name: str, revision: str | None = None, forms: Sequence[str] =
     """The file, or the shards, of the first of these forms that the model has."""
     for form in sorted(forms, key=lambda form: not _is_here(name, form, revision)):
         if _is_here(name, form, revision):
-            return [_fetch(name, form, revision)]
+            return [fetch_file(name, form, revision)]
         index = cached_file(name, f"{form}.index.json", revision=revision, _raise_exceptions_for_missing_entries=False)
         if index:
             shards = sorted(set(json.loads(Path(index).read_bytes())["weight_map"].values()))
-            return [_fetch(name, shard, revision) for shard in shards]
+            return [fetch_file(name, shard, revision) for shard in shards]
         if not Path(name).is_dir() and huggingface_hub.file_exists(name, form, revision=revision):
-            return [_fetch(name, form, revision)]
+            return [fetch_file(name, form, revision)]
     raise UserError(f"it has no {' or '.join(forms)}")
 
 
@@ -56,7 +56,7 @@ def _is_here(name: str, file: str, revision: str | None) -> bool:
     return isinstance(huggingface_hub.try_to_load_from_cache(name, file, revision=revision), str)
 
 
-def _fetch(name: str, file: str, revision: str | None) -> Path:
+def fetch_file(name: str, file: str, revision: str | None = None) -> Path:
     if not Path(name).is_dir() and not _is_here(name, file, revision):
         size = huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, file, revision=revision)).size or 0
         cache = huggingface_hub.constants.HF_HUB_CACHE

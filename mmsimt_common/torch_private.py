@@ -8,15 +8,21 @@ from torch.nn import functional as F
 
 _ONEDNN = torch.backends.mkldnn.is_available()
 _linear = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if _ONEDNN else None
+_pack = getattr(torch.ops.mkldnn, "_reorder_linear_weight", None) if _linear else None
 _convolution = getattr(torch, "mkldnn_convolution", None) if _ONEDNN else None
 _multiply_each = getattr(torch, "_foreach_mul_", None)
 _add_each = getattr(torch, "_foreach_add_", None)
 _bfloat16_tests = [getattr(torch.cpu, name, None) for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")]
 
 
-def onednn_linear(values: Tensor, weight: Tensor) -> Tensor:
-    """`F.linear` on a CPU, without a bias or a gradient. On AMD's processors, oneDNN is twice as fast as MKL."""
-    return _linear(values, weight, None, "none", [], "") if _linear else F.linear(values, weight)
+def onednn_linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear` on a CPU, without a gradient. On AMD's processors, oneDNN is twice as fast as MKL."""
+    return _linear(values, weight, bias, "none", [], "") if _linear else F.linear(values, weight, bias)
+
+
+def onednn_packed(weight: Tensor) -> Tensor:
+    """A copy in the layout that `onednn_linear` would otherwise make at each call."""
+    return _pack(weight, 32) if _pack else weight
 
 
 def onednn_convolution(maps: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], groups: int) -> Tensor:

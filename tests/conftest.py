@@ -1,7 +1,10 @@
+import functools
 import logging
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -116,3 +119,34 @@ def segmenting_model(tiny_model, shapes, shape_features, tmp_path_factory):
     overrides += [f"systems.gsimt.training.{each}" for each in ("objective=segmenter", "epochs=3")]
     overrides += [f"data.root={shapes}", "systems.gsimt.model.image_dropout=0.1"]
     return train(load_experiment("configs/demo.yaml", overrides), tmp_path_factory.mktemp("segmenter"), "gsimt", "cpu")
+
+
+@pytest.fixture(scope="session")
+def recognizer():
+    from mmsimt import Recognizer
+
+    return Recognizer.load("hf:openai/whisper-tiny", "cpu")
+
+
+@pytest.fixture(scope="session")
+def speech(tmp_path_factory):
+    """Two sentences of the drawn corpus, spoken by Piper, each alone and in `talk.wav` with silence around them."""
+    from mmsimt.stages.audio import read_audio
+    from mmsimt.stages.speaker import writing_wav
+    from mmsimt.stages.voices import load_voice
+
+    folder, voice = tmp_path_factory.mktemp("speech"), load_voice(None, "en")
+    voice._settings = functools.partial(voice._settings, noise_scale=0, noise_w_scale=0)  # the same sound each time
+    lines, clips = ["The ball has found the big door.", "The box hides the big cup now."], []
+    for number, line in enumerate(lines):
+        with writing_wav(folder / f"{number}.wav", voice.rate) as write:
+            write(voice.say([], [line], [], 0.9))
+        clips.append(np.concatenate(list(read_audio(folder / f"{number}.wav", 8000))))
+    second = np.zeros(16_000, np.float32)
+    samples = np.concatenate([second, clips[0], second, second, second, clips[1], second])
+    with writing_wav(folder / "talk.wav", 16_000) as write:
+        write((32767 * samples).astype(np.int16))
+    spans = [(1, len(clips[0]) / 16_000), (4 + len(clips[0]) / 16_000, len(clips[1]) / 16_000)]
+    return SimpleNamespace(
+        folder=folder, talk=folder / "talk.wav", lines=lines, clips=clips, samples=samples, spans=spans
+    )

@@ -27,7 +27,7 @@ class Source:
     final: bool = False
     end: int = field(kw_only=True)  # the piece that arrives with its last unit
     limits: tuple[int, int] = (MAX_PIECES, 2 * MAX_PIECES)  # the most pieces, of its own and of a translation
-    growth: int = LEAST_GROWTH  # the most target pieces for each of its own
+    growth: float = LEAST_GROWTH  # the most target pieces for each of its own
 
     def extend(self, units: list[list[int]], final: bool = False) -> None:
         if len(self.pieces) + sum(map(len, units)) > self.limits[0]:

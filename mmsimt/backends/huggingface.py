@@ -16,7 +16,6 @@ from mmsimt.models.hub.runners import Context, Encoded, Outputs, Past
 from mmsimt.models.hub.tokenizers import HubTarget
 from mmsimt.models.model import Model
 
-KEPT_CONTEXTS = 2  # for each row, since a policy may also ask about an earlier or a closed source
 KEPT_PREFIXES = 4  # for each row that shares its source
 TOKENS_AT_ONCE = {"cpu": 1500, "cuda": 30_000}
 
@@ -46,6 +45,7 @@ class HuggingFaceBackend(Backend):
         self._ending[tokenizer.end] = 1
         self._bars = torch.stack([torch.ones_like(self._ending), 1 - self._ending, self._ending]).log()
         self._known: dict[Row, list[_Known]] = {}
+        self._questions: set[tuple[int, bool]] = set()  # a policy may also ask about an earlier or a closed source
         self._encoded: Encoded = {}  # for the other policies of a sweep, which read the same prefixes a little later
         self._sharing = 0  # rows that are not the first on their source
 
@@ -59,6 +59,7 @@ class HuggingFaceBackend(Backend):
     def predict(self, rows: Sequence[Row], behind: int = 0, closed: bool = False) -> Prediction:
         reads = [max(row.read - behind, 1) for row in rows]
         contexts = [self.context(row.source, read, row.pieces, closed) for row, read in zip(rows, reads, strict=True)]
+        self._questions.add((behind, closed))
         known = self._compute(rows, contexts)
         longest = max(each.attention.shape[1] for each in known)
         outputs = Outputs(
@@ -185,7 +186,8 @@ class HuggingFaceBackend(Backend):
         for row, context in zip(rows, contexts, strict=True):
             others = [each for each in self._known[row] if each.context[:2] != context[:2]]
             recent = [each for each in others if len(each.context.target) + 1 >= len(context.target)]
-            self._known[row] = [*recent, found[context]][-KEPT_CONTEXTS:]
+            # Each keeps its whole batch's caches alive, so no more are kept than can be asked for.
+            self._known[row] = [*recent, found[context]][-len(self._questions) :]
         return [found[context] for context in contexts]
 
 

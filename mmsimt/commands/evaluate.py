@@ -1,5 +1,6 @@
 """`mmsimt evaluate`."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from mmsimt.commands.images import Images
 from mmsimt.commands.translate import lines_of
 from mmsimt.data.corpus import read_together
 from mmsimt.decoding.translator import Translator
+from mmsimt.evaluation.logs import AUDIO_SUFFIXES
 from mmsimt.evaluation.metrics import Metrics
 from mmsimt.evaluation.results import Point, check_curves, save_point
 from mmsimt.evaluation.scores import score
@@ -18,6 +20,7 @@ from mmsimt.evaluation.testset import TestSet
 from mmsimt.evaluation.unsegmented import score_unsegmented
 from mmsimt.policies import expand
 from mmsimt_common.errors import UserError
+from mmsimt_common.lines import read_lines
 
 
 @dataclass
@@ -32,6 +35,12 @@ class Filing:
     def point(self, policy: str, pair: str, has_images: bool) -> Point:
         label = (self.label or policy.partition(":")[0]) + " (unfinished)" * self.unfinished
         return Point(label, policy, self.split, 0, "right" if has_images else "none", pair)
+
+
+def lists_recordings(path: Path) -> bool:
+    """A pipe can be read only once, so it is taken for text."""
+    names = list(itertools.islice(filter(None, read_lines(path)), 20)) if path.is_file() else []
+    return bool(names) and all(name.lower().endswith(AUDIO_SUFFIXES) for name in names)
 
 
 def read_test_set(translator: Translator, source: Path, reference: Path, images: Images, tokenized: bool) -> TestSet:
@@ -56,6 +65,7 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """The scores of each policy."""
     direction = translator.model.direction
+    pair = f"{direction.source}-{translator.models[-1].direction.target}"
     chosen: Sequence[Any] = [setting for spec in specs for setting in expand(spec)] or [None]
     policies = [spec or direction.policy for spec in chosen]
     if segment:
@@ -64,7 +74,7 @@ def evaluate(
             for policy, spec in zip(policies, chosen, strict=True)
         ]
     if filing:
-        points = [filing.point(policy, direction.pair, test_set.images is not None) for policy in policies]
+        points = [filing.point(policy, pair, test_set.images is not None) for policy in policies]
         origins = test_set.origins(translator, chosen)
         check_curves(filing.out, dict(zip(points, origins, strict=True)))
     with lines_of(source):

@@ -41,6 +41,7 @@ class Images:
 def load_images(translator: Translator, features: Path | None, listing: Path | None, picture: Path | None) -> Images:
     if (features is None) != (listing is None) or (features and picture):
         raise UserError("Give --features together with --image-list, or else --image")
+    translator = translator.seeing
     card = translator.model.card
     if features is None or listing is None:
         if picture is None and card.model.needs_image:

@@ -1,11 +1,15 @@
 """`mmsimt score`."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tabulate import tabulate
+
 from mmsimt.evaluation.logs import Instance, read_log
-from mmsimt.evaluation.metrics import Metrics
+from mmsimt.evaluation.metrics import Metrics, latency
 from mmsimt.evaluation.origin import Origin, fingerprint
 from mmsimt.evaluation.results import Point, check_curves, save_point, stored_result
 from mmsimt.evaluation.scores import score
@@ -35,3 +39,22 @@ def score_log(
             f"{out} holds another log as {point.policy!r} of {point.system!r}. Name this one with --setting."
         )
     return save_point(out, point, instances, origin, metrics)
+
+
+def print_scores(rows: list[dict], metrics: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        print(*map(json.dumps, rows), sep="\n")
+        return
+    shown = ("policy", "BLEU", "BLEU_interval", "chrF", *metrics, *latency.METRICS, "LongYAAL")
+    last = ("real_time", "length_ratio", "empty", "pictures")
+    table = [
+        {
+            key: "{:.2f} to {:.2f}".format(*row[key]) if key == "BLEU_interval" else row[key]
+            for key in (*shown, *(key for key in row if key.endswith("_CA")), *last)
+            if key in row
+        }
+        for row in rows
+    ]
+    print(tabulate(table, "keys", floatfmt=".2f", missingval="-"))
+    unit = "millisecond" if rows[0]["unit"] == "ms" else rows[0]["unit"]
+    print(f"Lag is in {unit}s. {rows[0]['signature'] or ''}")

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -28,8 +28,9 @@ def translate_lines(
     as_log: bool,
     batch_size: int,
     segment: bool = False,
+    say: Callable[[str], None] | None = None,
 ) -> None:
-    """Prints a line for each line of the file, or of standard input."""
+    """Prints a line for each line of the file, or of standard input. `say` is given each, too."""
     name = path or "standard input"
     translator.policy(policy)
     if segment:
@@ -41,7 +42,8 @@ def translate_lines(
     chunks = iter(lambda: list(itertools.islice(lines, CHUNK)), [])
     printer = LivePrinter(lambda line: translator.stream(policy, images.of_line(line), tokenized, segment))
     live = path is None and standard_input_is_live()
-    with live_input(as_log, translator.model.source_language.characters) if live else nullcontext(chunks) as parts:
+    whole_lines, characters = as_log or say is not None, translator.model.source_language.characters
+    with live_input(whole_lines, characters) if live else nullcontext(chunks) as parts:
         for part in parts:
             if isinstance(part, Fragment):
                 printer.show(part, done)
@@ -57,6 +59,8 @@ def translate_lines(
                     (instances,) = test_set.decode(translator, [policy], batch_size)
             for instance in instances:
                 print(instance.to_json() if as_log else instance.prediction)
+                if say and instance.prediction:
+                    say(instance.prediction)
             sys.stdout.flush()
             done += len(part)
     images.check_count(done, name)

@@ -24,6 +24,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as a file name
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Unit = Literal["word", "piece"]
+Precision = Literal["float32", "bfloat16", "int8"]  # of decoding
 OwnOptions = Annotated[dict[str, Any], BeforeValidator(few_values)]  # of a part; its class gives their types
 Value = TypeVar("Value", str, float)
 

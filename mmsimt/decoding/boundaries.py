@@ -67,6 +67,10 @@ class Boundaries:
         self._in_quotes &= ends is not _Ends.YES
         return passed if self._held else [*passed, (word, ends is _Ends.YES)]
 
+    @property
+    def holding(self) -> bool:
+        return self._held is not None
+
     def __copy__(self) -> "Boundaries":
         return Boundaries(self.language, self.characters, self._held, self._in_quotes)  # the default is much slower
 

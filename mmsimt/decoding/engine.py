@@ -56,7 +56,9 @@ class Engine:
         while ready and steps < max_steps:
             for closed in {hypothesis.policy.closes_prefix for hypothesis in ready}:
                 self._step([hypothesis for hypothesis in ready if hypothesis.policy.closes_prefix == closed], closed)
-            ready = _ready(ready)
+            stepped, ready = ready, _ready(ready)
+            if len(ready) < len(stepped):  # a finished row may be all that keeps a whole batch's caches alive
+                self.release(hypothesis for hypothesis in stepped if hypothesis.done)
             steps += 1
 
     def release(self, hypotheses: Iterable[Hypothesis]) -> None:

@@ -53,6 +53,10 @@ class Segmenter:
         self._hidden: torch.Tensor | None = None  # the tagger's state, from the start of the sentence
         self._characters = 0  # passed on in this sentence
 
+    @property
+    def holding(self) -> bool:
+        return bool(self._held)
+
     def __copy__(self) -> "Segmenter":
         twin = Segmenter(self._model)
         twin._held, twin._held_pieces = [*map(list, self._held)], [*self._held_pieces]

@@ -88,6 +88,7 @@ class Reader:
         self.source = Source(regions, end=model.vocabularies.source.end, limits=limits, growth=growth)
         self.verbatim = Verbatim(model, self.raw)
         self.arrivals: list[int] = []  # of each unit
+        self.words: list[Word] = []
 
     def add(self, words: Sequence[Word], final: bool) -> None:
         """Takes all of the words or, past a limit, none."""
@@ -95,6 +96,7 @@ class Reader:
             units, arrivals = self._units(words, final)
             self.source.extend(units, final)
         self.arrivals += arrivals
+        self.words += words
 
     def encode_target(self, text: str) -> list[int]:
         """The pieces in which the model would write this translation of the sentence."""

@@ -4,6 +4,7 @@ import copy
 import itertools
 import time
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,7 @@ SEGMENT_HINT = "End each sentence, or turn on segment to have the ends found"
 class TimedWord(str):
     """A target word, as a stream releases it."""
 
-    delay: int  # the source words that had been read
+    delay: int  # the source words that had been read, or the milliseconds of audio
     seconds: float  # that it took to compute, from the push that released it
 
     def __new__(cls, text: str, delay: int = 0, seconds: float = 0.0) -> "TimedWord":
@@ -35,12 +36,17 @@ class TimedWord(str):
         return word
 
 
+class Sentence(NamedTuple):
+    source: list[str]
+    words: list[str]
+
+
 class Stream:
     """Words are never taken back. After a final push, the next one starts afresh.
 
     `read` counts the source words since then, and `delays` gives that count for each target word. So that it does not
     grow without end, it drops the sentences that earlier pushes finished: with `segment`, or past KEPT_DELAYS.
-    `separator` goes between two target words.
+    `separator` goes between two target words. `ended` has the sentences that the last push finished.
 
     `push` is `feed`, the engine's steps and `collect`. A server calls them apart, to step many streams together.
     """
@@ -60,6 +66,7 @@ class Stream:
         model = engine.model
         self.read = 0
         self.delays: list[int] = []
+        self.ended: list[Sentence] = []
         self.separator = "" if model.target_language.characters else " "
         self._characters = model.source_language.characters
         self._boundaries = Segmenter(model) if segment else Boundaries(model.direction.source, self._characters)
@@ -95,7 +102,7 @@ class Stream:
             self.delays = []
         elif isinstance(boundaries, Segmenter) or len(self.delays) > KEPT_DELAYS:
             self.delays = self.delays[len(self.delays) - unfinished :]
-        self.read, self._boundaries, self._ended = read + len(words), boundaries, final
+        self.read, self._boundaries, self._ended, self.ended = read + len(words), boundaries, final, []
         if self._familiarity:
             self._unchecked += words
             if whole:
@@ -105,6 +112,11 @@ class Stream:
     def hypotheses(self, count: int | None = None) -> list[Hypothesis]:
         """What the engine should advance: the oldest sentences that are unfinished."""
         return [writer.hypothesis for writer in itertools.islice(self._writers, count)]
+
+    @property
+    def holding(self) -> bool:
+        """Whether the newest word waits for the next, to show if a sentence ends there."""
+        return self._boundaries.holding
 
     @property
     def busy(self) -> bool:
@@ -126,6 +138,7 @@ class Stream:
             if not writer.hypothesis.done:
                 break
             self.engine.release([self._writers.popleft().hypothesis])
+            self.ended.append(Sentence([word.text for word in writer.reader.words], writer.words))
         seconds, delays = time.perf_counter() - self._fed_at, self.delays[len(self.delays) - len(words) :]
         return [TimedWord(word, delay, seconds) for word, delay in zip(words, delays, strict=True)]
 

@@ -11,6 +11,7 @@ import numpy as np
 from mmsimt.backends import Backend, backend_for
 from mmsimt.config.options import spec_name
 from mmsimt.config.parts import HEADS, POLICIES
+from mmsimt.config.schema import Precision
 from mmsimt.data.words import source_words
 from mmsimt.decoding.boundaries import Boundaries
 from mmsimt.decoding.engine import Engine
@@ -38,21 +39,50 @@ PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that me
 class Translator:
     def __init__(self, model: Model, notice: bool = False, backend: Callable[[Model], Backend] = backend_for) -> None:
         """With `notice`, it logs a warning, once, if much of its input is unknown to the model."""
+        if model.takes_speech:
+            raise UserError("This model takes speech, not text. Give it --audio, or in Python use mmsimt.Recognizer.")
         self.model = model
         self._backend = backend
         self._familiarity = Familiarity(model) if notice else None
 
     @classmethod
     def load(
-        cls, model: str | Path, device: str | None = None, pair: str | None = None, plugins: str | Iterable[str] = ()
+        cls,
+        model: str | Path,
+        device: str | None = None,
+        pair: str | None = None,
+        plugins: str | Iterable[str] = (),
+        precision: Precision = "float32",
     ) -> "Translator":
         """`model` is a shipped name, a model folder, a run folder or `hf:NAME`. `pair` chooses, if it has several.
 
         `plugins` are the modules whose code it may use, beside those that are installed as plug-ins.
+        A lower `precision` is faster and changes a few words: bfloat16 for a pretrained translator, and else int8.
         """
-        loaded = Model.load(model, plugins, pair).for_pair(pair)
+        loaded = Model.load(model, plugins, pair).for_pair(pair).in_precision(precision)
         loaded.network.to(choose_device(device))
         return cls(loaded, notice=True)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """From the one that reads the source to the one that writes the translation."""
+        return (self.model,)
+
+    @property
+    def seeing(self) -> "Translator":
+        """The one whose detector looks at a picture."""
+        return self
+
+    @property
+    def onward(self) -> list[str]:
+        """Identifies all that follows its first model."""
+        return []
+
+    def then(self, other: "Translator", policy: str | Policy | None = None) -> "Translator":
+        """A translator whose words stream into `other`, which follows `policy`. Delays count the first source."""
+        from mmsimt.decoding.pivot import Pivot
+
+        return Pivot(self, other, policy)
 
     def translate(
         self,

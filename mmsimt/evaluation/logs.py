@@ -12,7 +12,7 @@ from mmsimt_common.errors import UserError
 from mmsimt_common.files import write_text
 from mmsimt_common.lines import read_raw_lines
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg")
+AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aiff", ".webm", ".mp4", ".mkv")
 END_MARK = "</s>"  # SimulEval 1.0 logs it as a word, with a delay
 SPEECH_SLACK_MS = 1000  # recordings are read in blocks, so the last delay may pass the end a little
 OTHER_FORMATS = {

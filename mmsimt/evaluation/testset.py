@@ -78,7 +78,7 @@ class TestSet:
             model=weights or model.digest(),
             pictures=pictures.hexdigest()[:12],
             pictured=pictured,
-            settings=digest([model.description_digest(), self.tokenized, self.bleu_tokenizer]),
+            settings=digest([model.description_digest(), self.tokenized, self.bleu_tokenizer, *translator.onward]),
         )
         parts = model.network, model.network.fusion, *model.network.heads.values()
         chosen = [translator.policy(policy) for policy in policies]
@@ -93,13 +93,13 @@ class TestSet:
         return [[self.instance(translator, *numbered) for numbered in enumerate(results)] for results in sweep]
 
     def instance(self, translator: Translator, place: int, translation: Translation) -> Instance:
-        model = translator.model
+        model, last = translator.model, translator.models[-1]
         reference = None if self.references is None else self.references[place]
         unit, length = "character" if model.source_language.characters else "word", None
         if model.card.unit == "piece":
             words = target_words(reference or "", model.target_language.characters)
             unit, length = "piece", len(model.vocabularies.target.encode(words))
-        elif model.target_language.characters:
+        elif last.target_language.characters:
             length = len(reference or "")  # as SimulEval counts characters
         return Instance(
             index=self.start + place,

@@ -74,8 +74,8 @@ def _check_start(inputs: Inputs, start: Model) -> None:
         reranking = "adapt" if start.card.pretrained else "lattice, with the translator frozen"
         objective = reranking if fusion.candidates else "anticipation"
         raise UserError(f"model.fusion: {system.model.fusion} needs pictures and objective: {objective}")
-    targets = {data.target for data in inputs.pairs}
-    if len(targets) > 1 and (untagged := targets - start.vocabularies.target.tags.keys()):
+    untagged = {data.target for data in inputs.pairs} - start.vocabularies.target.tags.keys()
+    if len(untagged) > 1:  # one can start from the end piece
         raise UserError(f"init: {system.init} has no tag for {min(untagged)}, so it cannot learn these pairs together")
     if inputs.features and system.model.fusion != "none" and not system.fits_fusion:
         start.check_detector(inputs.features.detector, inputs.features.path)

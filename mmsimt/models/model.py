@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import safetensors.torch
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from mmsimt.config.card import FORMAT, Card, Direction, read_card
 from mmsimt.config.folders import CARD, find_model, is_pretrained
+from mmsimt.config.schema import Precision
 from mmsimt.data.batching import Output
 from mmsimt.data.casing import Casing
 from mmsimt.data.language import Language
@@ -25,6 +27,9 @@ from mmsimt_common.errors import UserError
 from mmsimt_common.files import digest, replacing, write_text
 from mmsimt_common.plugins import allow
 from mmsimt_features.record import DetectorRecord
+
+if TYPE_CHECKING:
+    from mmsimt.models.hub.network import PretrainedNetwork
 
 WEIGHTS = "weights.safetensors"
 LANGUAGES = "languages.json"
@@ -40,6 +45,7 @@ class Model:
     languages: dict[str, Language]
     pair: str | None = None  # the one that it translates now
     plugins: frozenset[str] = frozenset()  # the modules whose code the user has allowed it
+    precision: Precision = "float32"  # that it decodes in
 
     @classmethod
     def create(cls, card: Card, vocabularies: Vocabularies, languages: dict[str, Language]) -> "Model":
@@ -95,9 +101,22 @@ class Model:
             raise UserError(f"This model translates {self.pair}, not {pair}")
         return replace(self, pair=self.card.direction(pair or self.pair).pair)
 
+    def in_precision(self, precision: Precision) -> "Model":
+        """For decoding only."""
+        allowed = ("float32", "bfloat16") if self.card.pretrained else ("float32", "int8")
+        if precision not in allowed:
+            raise UserError(f"This model decodes in {' or '.join(allowed)}, not in {precision}")
+        if self.card.pretrained:
+            cast("PretrainedNetwork", self.network).runner.bfloat16 = precision == "bfloat16"
+        return replace(self, precision=precision)
+
     @property
     def direction(self) -> Direction:
         return self.card.direction(self.pair)
+
+    @property
+    def takes_speech(self) -> bool:
+        return bool(self.card.pretrained) and cast("PretrainedNetwork", self.network).runner.takes_speech
 
     @property
     def source_language(self) -> Language:
@@ -124,7 +143,8 @@ class Model:
     def description_digest(self) -> str:
         """Identifies all else that its translations depend on."""
         protos = [hashlib.sha256(vocabulary.stored).hexdigest() for vocabulary in self.vocabularies]
-        return digest([self.card.model_dump(mode="json"), protos, _Languages.dump_python(self.languages, mode="json")])
+        parts = [self.card.model_dump(mode="json"), protos, _Languages.dump_python(self.languages, mode="json")]
+        return digest(parts if self.precision == "float32" else [*parts, self.precision])
 
     def check_detector(self, detector: DetectorRecord, path: Path) -> None:
         own = self.card.detector

@@ -3,10 +3,23 @@
 from dataclasses import dataclass
 
 from mmsimt.backends import Source
+from mmsimt.decoding.sentence import MAX_WORD_CHARACTERS
 from mmsimt.decoding.translator import Translator
 from mmsimt.policies import Policy
 from mmsimt.policies.rules import Consecutive
 from mmsimt_common.errors import UserError
+
+
+class TooLong(UserError):
+    kind = "too-long"
+
+
+class UnknownImage(UserError):
+    kind = "unknown-image"
+
+
+class Full(UserError):
+    kind = "full"
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,9 @@ class Limits:
     requests: int = 64  # over HTTP, in progress
     idle_seconds: float = 300  # for a stream to send its next message, or to take its answer
     message_bytes: int = 4096
+    word_characters: int = MAX_WORD_CHARACTERS
+    audio_streams: int = 4
+    audio_bytes: int = 1 << 17  # in one message: 4 seconds
     sentence_pieces: int = 160  # the longest sentence sets the size of every stream's cache
     request_bytes: int = 1 << 16
     request_pieces: int = 4096  # of all the sentences in one POST, times the beam
@@ -36,4 +52,4 @@ class Limits:
 
     def check_sentence(self, source: Source, advice: str = "") -> None:
         if len(source.pieces) > self.sentence_pieces:
-            raise UserError(f"A sentence is longer than the limit of {self.sentence_pieces} subwords. {advice}".strip())
+            raise TooLong(f"A sentence is longer than the limit of {self.sentence_pieces} subwords. {advice}".strip())

@@ -10,6 +10,7 @@ class _FromClient(BaseModel):
 
 
 class Choices(_FromClient):
+    model: str | None = Field(None, max_length=300, description="A name from GET /health. By default, the first.")
     policy: str | None = Field(None, max_length=200, description="As in wait-k:k=3. By default, the model's own.")
     image: str | None = Field(None, max_length=64, description="An id from POST /images.")
     tokenized: bool = Field(False, description="Text in and out is lower-cased and Moses-tokenised.")
@@ -17,6 +18,8 @@ class Choices(_FromClient):
 
 class StreamChoices(Choices):
     segment: bool = False
+    audio: bool = False
+    translate: bool = True
 
 
 class Push(_FromClient):
@@ -47,14 +50,25 @@ class Region(BaseModel):
 class Detection(BaseModel):
     image: str = Field(description="The id to give when translating.")
     regions: list[Region]
+    preview: str = Field(description="A small JPEG of it, as a data URL.")
 
 
-class Health(BaseModel):
-    status: str = "ok"
-    streams: int = Field(description="Open now.")
+class ModelInfo(BaseModel):
+    name: str
     source: str
     target: str
     policy: str = Field(description="The model's default.")
     heads: list[str] = Field(description="action allows the gsimt policy, and segmenter allows segment.")
     takes_image: bool
+    needs_image: bool
+    unspaced: list[str] = Field(description="Its languages in which a character counts as a word.")
+    knows: str = Field(description="The kind of text that it can translate.")
+    examples: list[str]
+
+
+class Health(ModelInfo):
+    status: str = "ok"
+    streams: int = Field(description="Open now.")
+    takes_audio: bool
     limits: dict[str, float]
+    models: list[ModelInfo] = Field(description="All that are served. The fields above are the first one's.")

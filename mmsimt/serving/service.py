@@ -1,79 +1,121 @@
 """The server's work, apart from its routes: streams, whole sentences and images."""
 
 import asyncio
+import base64
 import dataclasses
 import io
 import secrets
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from fastapi import HTTPException
+from PIL import Image
 
 from mmsimt.decoding.stream import SEGMENT_HINT, Stream, TimedWord
 from mmsimt.decoding.translator import Translator
+from mmsimt.policies import Policy
 from mmsimt.serving.batcher import Batcher
-from mmsimt.serving.limits import Limits
-from mmsimt.serving.messages import Detection, Health, Push, Region, Sentences, StreamChoices, Translated, Translations
-from mmsimt_common.errors import UserError
+from mmsimt.serving.limits import Full, Limits, UnknownImage
+from mmsimt.serving.listening import Listening
+from mmsimt.serving.messages import (
+    Choices,
+    Detection,
+    Health,
+    Push,
+    Region,
+    Sentences,
+    StreamChoices,
+    Translated,
+    Translations,
+)
+from mmsimt.serving.offers import Offer
+from mmsimt_common.errors import UserError, unknown
 from mmsimt_common.lines import clean
+from mmsimt_features.images import open_image
+from mmsimt_features.record import DetectorRecord
+from mmsimt_features.store import Regions
 
 WORDS_PER_TURN = 16  # tokenising and segmenting block the event loop, so a long message is fed in parts
+PREVIEW_PIXELS = 640
 
 Outcome = TypeVar("Outcome")
 
 
+class _Image(NamedTuple):
+    features: np.ndarray
+    detector: DetectorRecord | None
+
+
 class Service:
-    def __init__(self, translator: Translator, limits: Limits) -> None:
-        self.translator, self.limits = translator, limits
-        self.streams: set[Stream] = set()
-        self._batcher = Batcher(translator.engine())
+    def __init__(self, offers: Sequence[Offer], limits: Limits, recognizer: str | None = None) -> None:
+        self.offers, self.limits = {offer.name: offer for offer in offers}, limits
+        self.streams: dict[Stream, Batcher] = {}
+        self.listening = Listening(recognizer)
+        self._batchers = {offer.translator: Batcher(offer.translator.engine()) for offer in offers}
         self._worker = ThreadPoolExecutor(1)  # for POSTs, which must not hold up the streams
         self._jobs = 0
-        self._images: OrderedDict[str, np.ndarray] = OrderedDict()  # features, by last use
-        if not translator.model.card.pretrained:  # whose caches are not shared
-            self._batcher.warm_up(limits.streams)
-        translator.read("Ready. Set.", tokenized=False)  # loads the tokeniser now, not while streams wait
+        self._images: OrderedDict[str, _Image] = OrderedDict()  # by last use
+        first = offers[0].translator
+        if not first.model.card.pretrained:  # whose caches are not shared
+            self._batchers[first].warm_up(limits.streams)
+        for offer in offers:
+            offer.translator.read("Ready. Set.", tokenized=False)  # loads the tokeniser now, not while streams wait
+        if recognizer:
+            self.listening.recognizer(first)
 
     def health(self) -> Health:
-        model = self.translator.model
+        models = [offer.info() for offer in self.offers.values()]
         return Health(
-            streams=len(self.streams),
-            source=model.direction.source,
-            target=model.direction.target,
-            policy=model.direction.policy,
-            heads=list(model.network.heads.names),
-            takes_image=model.card.detector is not None,
+            **dict(models[0]),
+            streams=len(self.streams) + self.listening.open,
+            takes_audio=self.listening.available,
             limits=dataclasses.asdict(self.limits),
+            models=models,
+        )
+
+    def choose(self, choices: Choices, beam: int = 1) -> tuple[Translator, Policy, np.ndarray | None]:
+        """What the client has asked for, with its image's features."""
+        translator = self._translator(choices.model)
+        return (
+            translator,
+            self.limits.policy(translator, choices.policy, beam),
+            self._regions(translator, choices.image),
         )
 
     def open_stream(self, options: StreamChoices) -> Stream:
-        policy = self.limits.policy(self.translator, options.policy, beam=1)
-        stream = Stream(self._batcher.engine, policy, self._regions(options.image), options.tokenized, options.segment)
-        self.streams.add(stream)
+        if len(self.streams) >= self.limits.streams:
+            raise Full(f"The server is at its limit of {self.limits.streams} streams. Try again soon.")
+        translator, policy, regions = self.choose(options)
+        batcher = self._batchers[translator]
+        stream = Stream(batcher.engine, policy, regions, options.tokenized, options.segment)
+        self.streams[stream] = batcher
         return stream
 
     def close_stream(self, stream: Stream) -> None:
         stream.close()
-        self.streams.remove(stream)
+        del self.streams[stream]
 
     async def push(self, stream: Stream, push: Push) -> dict[str, object]:
         source = clean(push.text).split()
         words: list[TimedWord] = []
+        ends: list[dict[str, object]] = []
         for start in range(0, max(len(source), 1), WORDS_PER_TURN):
             end = start + WORDS_PER_TURN
             stream.feed(" ".join(source[start:end]), push.final and end >= len(source))
             for hypothesis in stream.hypotheses():
                 self.limits.check_sentence(hypothesis.source, SEGMENT_HINT)
-            words += await self._batcher.translate(stream)
-        return {"words": words, "delays": [word.delay for word in words], "read": stream.read, "final": push.final}
+            words += await self.streams[stream].translate(stream)
+            ends += [sentence._asdict() for sentence in stream.ended]
+        answer = {"words": words, "delays": [word.delay for word in words], "read": stream.read, "final": push.final}
+        return answer | ({"ends": ends} if ends else {}) | ({"holding": True} if stream.holding else {})
 
     async def translate(self, request: Sentences) -> Translations:
-        translator, limits = self.translator, self.limits
-        policy = limits.policy(translator, request.policy, limits.beam)
-        images = [self._regions(request.image)] * len(request.sentences)
+        limits = self.limits
+        translator, policy, regions = self.choose(request, limits.beam)
+        images = [regions] * len(request.sentences)
 
         def work() -> Translations:
             pieces = 0
@@ -88,13 +130,21 @@ class Service:
 
         return await self._in_worker(work)
 
-    async def detect(self, content: bytes) -> Detection:
-        found = await self._in_worker(lambda: self.translator.detect(io.BytesIO(content)))
+    async def detect(self, content: bytes, model: str | None) -> Detection:
+        record = self._translator(model).model.card.detector
+        # Models that share a detector share one copy of it.
+        translator = next(each for each in self._batchers if each.model.card.detector == record)
+
+        def work() -> tuple[Regions, str]:
+            picture = open_image(io.BytesIO(content))
+            return translator.detect(picture), _preview(picture)
+
+        found, preview = await self._in_worker(work)
         name = secrets.token_hex(16)
-        self._images[name] = found.features
+        self._images[name] = _Image(found.features, record)
         if len(self._images) > self.limits.images:
             self._images.popitem(last=False)
-        classes = self.translator.detector.classes
+        classes = translator.detector.classes
         regions = [
             Region(
                 box=box.tolist(),
@@ -103,15 +153,22 @@ class Service:
             )
             for place, box in enumerate(found.boxes)
         ]
-        return Detection(image=name, regions=regions)
+        return Detection(image=name, regions=regions, preview=preview)
 
-    def _regions(self, name: str | None) -> np.ndarray | None:
+    def _translator(self, name: str | None) -> Translator:
+        if name is not None and name not in self.offers:
+            raise unknown("model", name, self.offers)
+        return self.offers[name or next(iter(self.offers))].translator
+
+    def _regions(self, translator: Translator, name: str | None) -> np.ndarray | None:
         if name is None:
-            return self.translator.regions(None)
-        if name not in self._images:
-            raise UserError("The server does not have this image, or no longer has it. Send it again.")
+            return translator.regions(None)
+        if name not in self._images or translator.model.card.detector not in (None, self._images[name].detector):
+            raise UnknownImage(
+                "The server does not have this image for this model, or no longer has it. Send it again."
+            )
         self._images.move_to_end(name)
-        return self._images[name]
+        return translator.regions(self._images[name].features)
 
     async def _in_worker(self, work: Callable[[], Outcome]) -> Outcome:
         if self._jobs >= self.limits.jobs:
@@ -121,3 +178,10 @@ class Service:
             return await asyncio.get_running_loop().run_in_executor(self._worker, work)
         finally:
             self._jobs -= 1
+
+
+def _preview(picture: Image.Image) -> str:
+    """Browsers cannot show every format that is read here."""
+    picture.thumbnail((PREVIEW_PIXELS, PREVIEW_PIXELS))
+    picture.save(content := io.BytesIO(), "JPEG", quality=90)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 import mmsimt
 from mmsimt import Translator, UserError
 from mmsimt.backends import backend_for
+from mmsimt.backends.huggingface import HuggingFaceBackend
 from mmsimt.config.card import read_card
 from mmsimt.config.folders import shipped_models
 from mmsimt.decoding.hypothesis import Hypothesis
@@ -453,3 +454,32 @@ def test_a_shipped_policy_fits_its_translator_and_names_it_by_commit(name):
 def test_the_caption_models_notice_names_one_for_ordinary_text(caplog):
     Translator.load("multi30k-en-de").translate(["Parliament ratified the fiscal treaty unanimously."])
     assert "t5-small-en-de" in caplog.text
+
+
+def test_a_finished_row_is_forgotten_while_the_others_go_on(folders, monkeypatch):
+    """Its caches are views of a whole batch's, so a file's memory would grow with every sentence that ends."""
+    translator, kept = Translator.load(f"hf:{folders('t5')}", "cpu", "en-de"), []
+    predict = HuggingFaceBackend.predict
+    monkeypatch.setattr(
+        HuggingFaceBackend,
+        "predict",
+        lambda own, rows, **k: kept.append(len(own._known) - len(rows)) or predict(own, rows, **k),
+    )
+    translator.translate(LINES, "wait-k:k=2")
+    assert set(kept) == {0}
+
+
+@pytest.mark.parametrize("family", ["t5", "chat"])
+def test_bfloat16_gives_nearly_the_same_probabilities(folders, family):
+    exact, fast = (
+        Translator.load(f"hf:{folders(family)}", "cpu", "en-de", precision=each) for each in ("float32", "bfloat16")
+    )
+    assert fast.score(LINES, LINES) == pytest.approx(exact.score(LINES, LINES), rel=0.05)
+    assert fast.score(LINES, LINES) != exact.score(LINES, LINES)
+    assert fast.model.description_digest() != exact.model.description_digest()
+
+
+def test_local_agreement_in_chunks_writes_only_after_whole_chunks(folders):
+    translator = Translator.load(f"hf:{folders('marian')}", "cpu", "en-de")
+    for result in translator.translate(LINES, "local-agreement:n=1,chunk=3"):
+        assert all(delay % 3 == 0 or delay == result.source_length for delay in result.delays)

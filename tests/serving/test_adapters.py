@@ -14,6 +14,7 @@ from simulstream.server.speech_processors.incremental_output import IncrementalO
 from mmsimt.evaluation.logs import read_log
 
 SAMPLES_PER_LETTER = 1600
+PROCESSOR = "mmsimt.serving.simulstream_processor.Processor"
 
 
 class Listener(SpeechProcessor):
@@ -70,8 +71,7 @@ def test_simuleval_scores_the_agent_as_evaluate_does(command, tiny_model, shapes
 def test_simulstream_translates_what_a_recogniser_hears(segmenting_model, served, shapes, monkeypatch):
     monkeypatch.setitem(sys.modules, "listening", SimpleNamespace(Listener=Listener))
     recognizer = {"type": "listening.Listener", "speech_chunk_size": 0.5, "guess": "xx"}
-    kind = "mmsimt.serving.simulstream_processor.Processor"
-    processor = build_speech_processor(SimpleNamespace(type=kind, model=segmenting_model, recognizer=recognizer))
+    processor = build_speech_processor(SimpleNamespace(type=PROCESSOR, model=segmenting_model, recognizer=recognizer))
     lines = (shapes / "test.en").read_text().splitlines()
     for spoken in (lines[:30], lines[30:32]):
         client = MessageProcessor(0, processor)
@@ -88,3 +88,25 @@ def test_simulstream_translates_what_a_recogniser_hears(segmenting_model, served
     assert (processor.recognizer.source, processor.recognizer.target) == ("en", "en")
     with pytest.raises(ValueError, match="translates into de, not fr"):
         client.process_metadata({"target_lang": "fr"})
+
+
+def test_seamless_gets_its_own_language_codes(segmenting_model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "seamless", SimpleNamespace(Listener=Listener))
+    recognizer = {"type": "seamless.Listener", "speech_chunk_size": 0.5, "guess": ""}
+    for extra, code in (({}, "eng"), ({"language": "en-GB"}, "en-GB")):
+        processor = build_speech_processor(
+            SimpleNamespace(type=PROCESSOR, model=segmenting_model, recognizer=recognizer, **extra)
+        )
+        MessageProcessor(0, processor).process_metadata({"source_lang": "eng", "target_lang": "deu"})
+        assert (processor.recognizer.source, processor.recognizer.target) == (code, code)
+
+
+def test_simulstream_translates_speech_with_whisper(segmenting_model, served, speech):
+    recognizer = {"type": "mmsimt.serving.simulstream_processor.Whisper", "model": "hf:openai/whisper-tiny"}
+    processor = build_speech_processor(
+        SimpleNamespace(type=PROCESSOR, model=segmenting_model, recognizer=recognizer, hold=0)
+    )
+    client, samples = MessageProcessor(0, processor), (32767 * speech.samples).astype(np.int16)
+    outputs = [client.process_speech(block.tobytes()) for block in np.array_split(samples, 40)]
+    words = [word for output in (*filter(None, outputs), client.end_of_stream()) for word in output.new_tokens]
+    assert " ".join(words) == " ".join(each.text for each in served.translate(speech.lines))

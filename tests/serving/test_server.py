@@ -109,6 +109,8 @@ def test_a_long_message_is_segmented_as_a_stream_of_its_words(address, served, s
     own = served.stream(segment=True)
     with stream(address, segment=True) as client:
         answer = push(client, text, final=True)
+    ends = answer.pop("ends")
+    assert [word for end in ends for word in end["words"]] == answer["words"] and len(ends) == 30
     assert answer == {"words": own.push(text, final=True), "delays": own.delays, "read": 210, "final": True}
 
 
@@ -162,7 +164,7 @@ def test_a_bad_request_gets_one_message(address, path, arguments, status, messag
         ({"policy": "rl"}, None, "no agent head"),
         ({"polcy": "gsimt"}, None, "polcy"),
         ({}, "the ball", "Invalid JSON"),
-        ({}, b"\x00", "Invalid JSON"),
+        ({}, b"\x00", "JSON as text"),
         ({}, r'{"text": "\ud800"}', "Invalid JSON"),
         ({}, '{"text": 3}', "text: "),
         ({}, json.dumps({"text": "x" * 1001}), "1,000 characters"),
@@ -194,7 +196,8 @@ def test_a_client_that_is_deaf_or_gone_harms_no_other(address, served):
 
 def test_a_message_past_the_limit_closes_the_stream(address):
     with stream(address) as client, pytest.raises(ConnectionClosed) as closed:
-        push(client, "the " * 1100)
+        assert "4,096 bytes" in push(client, "the " * 1100)["error"]
+        client.recv()
     assert closed.value.rcvd.code == 1009
 
 

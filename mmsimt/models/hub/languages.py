@@ -25,6 +25,10 @@ def english_name(language: str) -> str:
     return _LANGUAGES[short][1]
 
 
+def long_code(language: str) -> str:
+    return _LANGUAGES.get(language, (language,))[0]
+
+
 def is_unspaced(language: str) -> bool:
     return _stem(language) in UNSPACED
 

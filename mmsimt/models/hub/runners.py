@@ -3,9 +3,9 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -15,8 +15,9 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
+from mmsimt.models.hub.linear import speed_up_linear_layers
 from mmsimt.models.hub.prompts import Prompt
-from mmsimt.models.layers import prefix_mask, project
+from mmsimt.models.layers import prefix_mask
 
 DEFAULT_POSITIONS = 512
 
@@ -52,28 +53,29 @@ class Outputs(NamedTuple):
 
 
 @dataclass
-class _Wanted:
+class Wanted:
     rows: Tensor
     positions: Tensor
     cache: Any
     states: Tensor | None = None
 
 
-_wanted: ContextVar[_Wanted | None] = ContextVar("wanted", default=None)  # the server has two threads on one model
+_wanted: ContextVar[Wanted | None] = ContextVar("wanted", default=None)  # the server has two threads on one model
 
 
 class Runner(ABC):
+    takes_speech = False
+
     def __init__(self, model: Any, prompt: Prompt) -> None:
         self.model, self.prompt = model.requires_grad_(False), prompt
+        self.bfloat16 = False
         config = model.config.get_text_config()
         self.positions = getattr(config, "max_position_embeddings", None) or DEFAULT_POSITIONS
         # transformers 5 renames it.
         self._cache_keyword = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         # Each family scales its logits in its own way, so the model makes them, from the wanted positions alone.
         model.get_output_embeddings().register_forward_pre_hook(_keep_wanted)
-        for layer in model.modules():
-            if type(layer) is nn.Linear:
-                layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
+        speed_up_linear_layers(model)
 
     def __deepcopy__(self, _: object) -> "Runner":
         return self  # its weights never change
@@ -97,17 +99,21 @@ class Runner(ABC):
     def step_group(self, context: Context) -> int:
         return 0
 
-    def _call(self, rows: list[int], positions: list[int], cache: Any, **inputs: Any) -> tuple[Any, _Wanted]:
+    def _call(self, rows: list[int], positions: list[int], cache: Any, **inputs: Any) -> tuple[Any, Wanted]:
         """The model adds to `cache` in place."""
         inputs[self._cache_keyword] = cache
-        wanted = _Wanted(self._tensor(rows), self._tensor(positions), cache)
+        wanted = Wanted(self._tensor(rows), self._tensor(positions), cache)
         token = _wanted.set(wanted)
         try:
-            return self.model(**inputs, use_cache=True, output_attentions=True), wanted
+            with self._precision():
+                return self.model(**inputs, use_cache=True, output_attentions=True), wanted
         finally:
             _wanted.reset(token)
 
-    def _outputs(self, output: Any, wanted: _Wanted, attention: Tensor, lengths: Tensor, pasts: list[Past]) -> Outputs:
+    def _precision(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.model.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
+
+    def _outputs(self, output: Any, wanted: Wanted, attention: Tensor, lengths: Tensor, pasts: list[Past]) -> Outputs:
         """`attention` begins with the source, and `lengths` are each row's."""
         assert wanted.states is not None
         own = attention[..., : int(lengths.max())].float()
@@ -137,27 +143,22 @@ class EncoderDecoder(Runner):
         return 0 if relative else len(context.target)  # the others take a position from the cache's length
 
     def run(self, contexts: Sequence[Context], firsts: Sequence[int], encoded: Encoded) -> Outputs:
-        sources = [self._source(each) for each in contexts]
-        new = {
-            context[:2]: source for context, source in zip(contexts, sources, strict=True) if context[:2] not in encoded
-        }
-        if new:
-            ids, mask = self._padded(list(new.values()))
-            states = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
-            encoded |= {key: own[: len(source)] for (key, source), own in zip(new.items(), states, strict=True)}
+        if new := {context[:2]: context for context in contexts if context[:2] not in encoded}:
+            with self._precision():
+                encoded |= zip(new, self._encode(list(new.values())), strict=True)
         states = pad_sequence([encoded[context[:2]] for context in contexts], batch_first=True)
-        targets = [(*self.prompt.start, *each.target) for each in contexts]
+        targets = [(*self._start(each), *each.target) for each in contexts]
         output, wanted = self._call(
             *_wanted_positions(contexts, firsts, [*map(len, targets)]),
             encoder_outputs=BaseModelOutput(last_hidden_state=states),
-            attention_mask=self._padded(sources)[1],
+            attention_mask=self._source_mask(contexts),
             decoder_input_ids=self._padded(targets)[0],
             cache=EncoderDecoderCache(DynamicCache(), DynamicCache()),
         )
         return self._finish(contexts, output, wanted, [(0, len(target)) for target in targets])
 
     def step(self, contexts: Sequence[Context], pasts: Sequence[Past]) -> Outputs:
-        _, mask = self._padded([self._source(each) for each in contexts])
+        mask = self._source_mask(contexts)
         own, seen = _align_right(pasts)
         cross = _gather([past._replace(start=0, stop=mask.shape[1]) for past in pasts], slice(2, 4), mask.shape[1])
         shape = *mask.shape, self.model.config.d_model  # only its shape is looked at, since the cache has the rest
@@ -172,16 +173,32 @@ class EncoderDecoder(Runner):
         )
         return self._finish(contexts, output, wanted, _spans(pasts))
 
-    def _source(self, context: Context) -> tuple[int, ...]:
+    def _source(self, context: Context) -> Sequence[int]:
         return *self.prompt.before, *context.source, *(self.prompt.closing if context.closed else ())
 
+    def _source_mask(self, contexts: Sequence[Context]) -> Tensor:
+        lengths = [len(self._source(each)) for each in contexts]
+        return prefix_mask(self._tensor(lengths), max(lengths))
+
+    def _encode(self, contexts: Sequence[Context]) -> list[Tensor]:
+        sources = [self._source(each) for each in contexts]
+        ids, mask = self._padded(sources)
+        states = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+        return [own[: len(source)] for source, own in zip(sources, states, strict=True)]
+
+    def _start(self, context: Context) -> Sequence[int]:
+        return self.prompt.start
+
+    def _attention(self, contexts: Sequence[Context], layers: Sequence[Tensor], wanted: Wanted) -> Tensor:
+        return _mean_of_heads(layers, wanted)[..., len(self.prompt.before) :]
+
     def _finish(
-        self, contexts: Sequence[Context], output: Any, wanted: _Wanted, spans: list[tuple[int, int]]
+        self, contexts: Sequence[Context], output: Any, wanted: Wanted, spans: list[tuple[int, int]]
     ) -> Outputs:
         cache = wanted.cache
         both = zip(_layers(cache.self_attention_cache), _layers(cache.cross_attention_cache), strict=True)
         layers = [own + cross for own, cross in both]
-        attention = _mean_of_heads(output.cross_attentions, wanted)[..., len(self.prompt.before) :]
+        attention = self._attention(contexts, output.cross_attentions, wanted)
         lengths = self._tensor([len(each.source) for each in contexts])
         return self._outputs(
             output, wanted, attention, lengths, [Past(layers, row, *span) for row, span in enumerate(spans)]
@@ -225,7 +242,7 @@ class ChatModel(Runner):
         return self._finish(contexts, output, wanted, _spans(pasts))
 
     def _finish(
-        self, contexts: Sequence[Context], output: Any, wanted: _Wanted, spans: list[tuple[int, int]]
+        self, contexts: Sequence[Context], output: Any, wanted: Wanted, spans: list[tuple[int, int]]
     ) -> Outputs:
         lengths, starts = self._tensor([[len(each.source) for each in contexts], [start for start, _ in spans]])
         every = _mean_of_heads(output.attentions, wanted)
@@ -246,11 +263,6 @@ def _keep_wanted(_: nn.Module, inputs: tuple[Tensor]) -> Tensor | None:
     return wanted.states[:, None]
 
 
-def _linear(layer: nn.Linear, values: Tensor) -> Tensor:
-    projected = project(values, layer.weight)
-    return projected if layer.bias is None else projected + layer.bias
-
-
 def _wanted_positions(
     contexts: Sequence[Context], firsts: Sequence[int], lengths: list[int]
 ) -> tuple[list[int], list[int]]:
@@ -263,7 +275,7 @@ def _wanted_positions(
     return rows, positions
 
 
-def _mean_of_heads(layers: Sequence[Tensor], wanted: _Wanted) -> Tensor:
+def _mean_of_heads(layers: Sequence[Tensor], wanted: Wanted) -> Tensor:
     return torch.stack([each[wanted.rows, :, wanted.positions] for each in layers], dim=1).mean(2)
 
 

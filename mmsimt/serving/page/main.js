@@ -1,37 +1,93 @@
-// Joins the controls to two streams: one under an adaptive policy, and one under wait-k.
+// Joins the controls to the streams: one under an adaptive policy, one under wait-k, and one without the picture.
 
+import { watchServer } from "./connection.js";
+import { element, find } from "./dom.js";
 import { Follower, pushesOf } from "./follower.js";
-import { watchPicture } from "./picture.js";
+import { listen } from "./microphone.js";
+import { Picture } from "./picture.js";
 import { averageLag, drawStaircase } from "./staircase.js";
+import { scrollTogether, showTranslation } from "./translation.js";
 
-const find = (id) => document.getElementById(id);
-const model = await (await fetch("health")).json();
-const learned = model.heads.includes("action");
-const paths = [
-  {
-    panel: find("adaptive"),
-    slider: find("latency"),
-    policy: learned ? "gsimt:threshold" : "adaptive-wait-k:rho_first",
-    describe: (value) => `threshold ${value}`,
-  },
-  { panel: find("fixed"), slider: find("wait"), policy: "wait-k:k", describe: (value) => `k = ${value}` },
-];
-find("latency").value = /^gsimt:threshold=([\d.]+)$/.exec(model.policy)?.[1] ?? 0.5;
-let image = null;
+const MOST_CHARACTERS = 50_000;
+const KEPT = ["source", "latency", "wait"]; // for Back and Reload, with the model and the picture
+
+const kept = JSON.parse(sessionStorage.getItem("mmsimt")) ?? {};
+const [adaptive, fixed, blind] = [0, 1, 2].map(() => new Follower(requestDraw, refused));
+const picture = new Picture(pictureSettings, update, kept.picture);
+const followSource = scrollTogether(find("source"), find("target"));
+let health = null;
+let model = null;
+let chosen = null; // the sentence of the staircases; null is the last
+let problems = {};
 let drawing = null;
+let stopListening = null;
 
-function report(problem) {
-  find("problem").textContent = problem;
-  find("problem").hidden = !problem;
+function pictureSettings() {
+  return model?.takes_image ? { model: model.name, mostBytes: health.limits.image_bytes } : null;
+}
+
+function refused({ error, kind }) {
+  if (kind === "unknown-image") picture.sendAgain(true);
+  else problems.server = error;
+}
+
+function languageName(code) {
+  return /^[a-z]{2,3}$/.test(code) ? new Intl.DisplayNames("en", { type: "language" }).of(code) : code;
+}
+
+function useModel(name) {
+  model = health.models.find((each) => each.name === name) ?? health.models[0];
+  find("model").value = model.name;
+  for (const side of ["source", "target"]) {
+    find(side).lang = model[side];
+    find(`${side}-language`).textContent = languageName(model[side]);
+  }
+  find("knows").textContent = model.knows;
+  find("examples").replaceChildren(...model.examples.map(exampleButton));
+  find("adaptive-name").textContent = model.heads.includes("action") ? "GSiMT" : "Adaptive wait-k";
+  find("latency").value = /^gsimt:threshold=([\d.]+)$/.exec(model.policy)?.[1] ?? 0.5;
+  find("picture").hidden = !model.takes_image;
+  find("microphone").hidden = !health.takes_audio;
+}
+
+function exampleButton(text) {
+  return Object.assign(element("button", text), { type: "button", onclick: () => append(`${text}\n`, "\n") });
+}
+
+function append(text, gap) {
+  const source = find("source");
+  source.value += (source.value && !source.value.endsWith(gap) && !source.value.endsWith("\n") ? gap : "") + text;
+  source.scrollTop = source.scrollHeight;
+  edited();
+}
+
+// What the server can take of the text.
+function readText() {
+  const [text, longest] = [find("source").value, health.limits.word_characters];
+  const all = pushesOf(text.slice(0, MOST_CHARACTERS), model.unspaced.includes(model.source));
+  const isLong = ({ text: word }) => word.length > longest;
+  problems.text = text.length > MOST_CHARACTERS && `The page translates the first ${MOST_CHARACTERS.toLocaleString("en")} characters.`;
+  problems.word = all.some(isLong) && `A word is past the limit of ${longest.toLocaleString("en")} characters, so it is left out.`;
+  return all.map((push) => (isLong(push) ? { ...push, text: "_" } : push));
+}
+
+function edited() {
+  [chosen, problems] = [null, {}];
+  update();
 }
 
 function update() {
-  report("");
-  const pushes = pushesOf(find("source").value);
-  for (const { panel, slider, policy, describe, follower } of paths) {
-    panel.querySelector("output").textContent = describe(slider.value);
-    follower.follow(pushes, String(new URLSearchParams({ policy: `${policy}=${slider.value}`, ...(image && { image }) })));
-  }
+  if (!model) return;
+  const [pushes, threshold, k] = [readText(), Number(Number(find("latency").value).toFixed(4)), find("wait").value];
+  const policy = `${model.heads.includes("action") ? "gsimt:threshold" : "adaptive-wait-k:rho_first"}=${threshold}`;
+  const image = model.takes_image && picture.detection ? { image: picture.detection.image } : null;
+  find("adaptive").querySelector("output").textContent = `threshold ${threshold}`;
+  find("fixed").querySelector("output").textContent = `k = ${k}`;
+  adaptive.follow(pushes, { model: model.name, policy, ...image });
+  fixed.follow(pushes, { model: model.name, policy: `wait-k:k=${k}`, ...image });
+  blind.follow(image && !model.needs_image ? pushes : [], { model: model.name, policy });
+  const values = Object.fromEntries(KEPT.map((id) => [id, find(id).value.slice(0, MOST_CHARACTERS)]));
+  sessionStorage.setItem("mmsimt", JSON.stringify({ ...values, model: model.name, picture: picture.detection }));
   requestDraw();
 }
 
@@ -40,54 +96,93 @@ function requestDraw() {
   drawing ??= requestAnimationFrame(draw);
 }
 
-// Words that are already on the screen stay, so that only new ones fade in and are read aloud.
-function showWords(sentences) {
-  const target = find("target");
-  const texts = sentences.flatMap(({ words, final }) =>
-    words.map((word, at) => word + (final && at === words.length - 1 ? "\n" : " ")),
-  );
-  texts.forEach((text, at) => {
-    const span = target.children[at] ?? target.appendChild(document.createElement("span"));
-    if (span.textContent !== text) span.textContent = text;
-  });
-  while (target.children.length > texts.length) target.lastChild.remove();
-  target.scrollTop = target.scrollHeight;
+function choose(number) {
+  chosen = number;
+  draw();
+  find("target").children[number]?.scrollIntoView({ block: "nearest", container: "nearest" });
+}
+
+function status() {
+  if (stopListening) return "Listening. The first time, the server has to load its recogniser.";
+  if (adaptive.holding) return "Waiting for the next word, to see whether the sentence ends here. Enter ends it.";
+  return "A space sends a word. A full stop or Enter ends the sentence.";
 }
 
 function draw() {
   drawing = null;
-  showWords(paths[0].follower.sentences);
-  const last = paths.map(({ follower }) => follower.sentences.at(-1));
-  paths.forEach(({ panel }, at) => {
-    const sentence = last[at];
-    drawStaircase(panel.querySelector(".staircase"), sentence, last[1 - at]);
-    const measurable = sentence?.final && sentence.words.length;
+  const cut = adaptive.cutsSentences && `A sentence is past the limit of ${health.limits.sentence_pieces} subwords, so it was cut.`;
+  find("text-problem").textContent = [...Object.values(problems), cut].filter(Boolean).join(" ");
+  find("status").textContent = status();
+  find("target").ariaBusy = String(![adaptive, fixed, blind].every((follower) => follower.settled));
+  if (adaptive.waitsForServer) return; // the last translation stays until there is a new one
+  const { sentences } = adaptive;
+  const number = Math.min(chosen ?? Infinity, sentences.length - 1);
+  const separator = model.unspaced.includes(model.target) ? "" : " ";
+  showTranslation(sentences, blind.sentences, number, separator, choose);
+  if (chosen === null) followSource();
+  find("chooser").hidden = sentences.length < 2;
+  find("chosen").textContent = `Sentence ${number + 1} of ${sentences.length}`;
+  Object.assign(find("earlier"), { disabled: number < 1, onclick: () => choose(number - 1) });
+  Object.assign(find("later"), { disabled: number === sentences.length - 1, onclick: () => choose(number + 1) });
+  const shown = [adaptive, fixed].map((follower) => follower.sentences[number]);
+  [find("adaptive"), find("fixed")].forEach((panel, at) => {
+    const sentence = shown[at];
+    drawStaircase(panel.querySelector(".staircase"), sentence, shown[1 - at]);
+    panel.querySelector(".sentence").textContent = sentence?.words.join(separator) ?? "";
+    const measurable = sentence?.end && sentence.words.length;
     panel.querySelector(".lag").textContent = measurable ? `${averageLag(sentence).toFixed(1)} words behind` : "";
   });
-  find("target").ariaBusy = String(!paths.every(({ follower }) => follower.settled));
 }
 
-function languageName(code) {
-  return /^[a-z]{2,3}$/.test(code) ? new Intl.DisplayNames("en", { type: "language" }).of(code) : code;
+function showHeard({ heard, ends }) {
+  const words = heard.map((word) => `${word} `);
+  for (const end of ends) {
+    if (end.heard) words[end.heard - 1] = `${heard[end.heard - 1]}\n`;
+    else find("source").value = find("source").value.replace(/ $/, "\n");
+  }
+  if (words.length || ends.length) append(words.join(""), " ");
 }
 
-for (const side of ["source", "target"]) {
-  find(side).lang = model[side];
-  find(`${side}-language`).textContent = languageName(model[side]);
+function setListening(stop, problem = "") {
+  [stopListening, problems.microphone] = [stop, problem];
+  Object.assign(find("microphone"), { textContent: stop ? "Stop" : "Speak", ariaPressed: Boolean(stop), disabled: false });
+  requestDraw();
 }
-find("adaptive-name").textContent = learned ? "GSiMT" : "Adaptive wait-k";
-find("picture").hidden = !model.takes_image;
-for (const path of paths) {
-  path.follower = new Follower(requestDraw, report);
-  path.slider.oninput = update;
+
+async function toggleMicrophone() {
+  find("microphone").disabled = true;
+  if (stopListening) return stopListening();
+  if (!navigator.mediaDevices) return setListening(null, "A browser gives the microphone only to localhost or to HTTPS.");
+  try {
+    setListening(await listen(model.name, health.limits.audio_bytes, showHeard, (problem) => setListening(null, problem)));
+  } catch (error) {
+    setListening(null, `The microphone cannot be used: ${error.message}`);
+  }
 }
-if (model.takes_image) {
-  const choose = (id) => {
-    image = id;
+
+function answered(answer) {
+  find("connection").hidden = Boolean(answer);
+  if (!answer) return;
+  const [isFirst, modelsChanged] = [!health, JSON.stringify(answer.models) !== JSON.stringify(health?.models)];
+  health = answer;
+  if (modelsChanged) {
+    const label = ({ name, source, target }) => `${languageName(source)} to ${languageName(target)}: ${name}`;
+    find("model").replaceChildren(...health.models.map((each) => new Option(label(each), each.name)));
+    useModel(model?.name ?? kept.model);
+    if (isFirst && kept.model === model.name) for (const id of ["latency", "wait"]) find(id).value = kept[id];
     update();
-  };
-  watchPicture(model.limits.image_bytes, choose, report);
+  }
+  picture.sendAgain();
+  for (const follower of [adaptive, fixed, blind]) follower.resume();
 }
-find("source").oninput = update;
-window.onresize = requestDraw;
-update();
+
+find("source").value ||= kept.source ?? "";
+find("source").oninput = edited;
+find("latency").oninput = find("wait").oninput = update;
+find("model").onchange = () => {
+  useModel(find("model").value);
+  edited();
+};
+find("microphone").onclick = toggleMicrophone;
+window.onresize = () => model && requestDraw();
+watchServer(answered);

@@ -1,0 +1,1 @@
+"""Speech in, speech out, and text in pictures."""
