@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python scripts/watch.py "A little girl in a red dress is playing with her dog."
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # The tests under the lowest version of everything that setup.cfg allows.
 test-lowest:
@@ -40,7 +40,7 @@ $(VENV)/.installed: setup.cfg
 	touch $@
 
 $(VENV)/.developer: $(VENV)/.installed requirements-peers.txt
-	$(BIN)/pip install -q -e ".[dev,ja,ocr,parquet,serve,speech,tensorboard]"
+	$(BIN)/pip install -q -e ".[dev,ja,meteor,ocr,parquet,serve,speech,tensorboard]"
 	$(BIN)/pip install -q --no-deps -r requirements-peers.txt
 	touch $@
 

@@ -1,5 +1,6 @@
 """The `mmsimt` command. Commands import what they need themselves, so that help and config errors come at once."""
 
+import json
 import logging
 import os
 import sys
@@ -242,17 +243,41 @@ def score(
 
 
 @app.command()
+def contrast(
+    model: shared.ModelName,
+    folder: Annotated[Path, typer.Argument(help="With src.en, correct.de, incorrect.de and img.order, as in CoMMuTE.")],
+    images: Annotated[Path | None, typer.Option(help="The folder of the pictures that img.order names.")] = None,
+    policy: Annotated[str | None, typer.Option(help="By default, each word is given the whole source.")] = None,
+    as_json: shared.Json = False,
+    tokenized: shared.Tokenized = False,
+    pair: shared.Pair = None,
+    plugin: shared.Plugins = None,
+    device: shared.Device = None,
+) -> None:
+    """Score how often a model prefers the right translation to a wrong one."""
+    from mmsimt.commands.loading import Link, Loader
+
+    translator = Loader(device, plugin or ()).translator([Link(model, pair)])
+    from mmsimt.evaluation.contrastive import contrast
+
+    for row in contrast(translator, folder, images, policy, tokenized):
+        text = "Picture {image}: {accuracy:.1f}% of {pairs:,} pairs, interval {interval[0]:.1f} to {interval[1]:.1f}"
+        print(json.dumps(row) if as_json else text.format(**row))
+
+
+@app.command()
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...")],
     out: shared.Out,
     baseline: Annotated[str | None, typer.Option(help="The curve that the others are tested against.")] = None,
     lag: Annotated[float | None, typer.Option(help="The most lag that an operating point may have.")] = None,
     published: Annotated[str | None, typer.Option(help="Add published figures: multi30k or wmt15.")] = None,
+    metric: Annotated[str | None, typer.Option(help="A further one that was scored, in the place of BLEU.")] = None,
 ) -> None:
     """Write an HTML page, tables and plots that compare runs."""
     from mmsimt.evaluation.report.writing import write_report
 
-    print(write_report(runs, out, baseline=baseline, lag=lag, published=published))
+    print(write_report(runs, out, baseline=baseline, lag=lag, published=published, metric=metric))
 
 
 @app.command()

@@ -15,6 +15,7 @@ from mmsimt.config import schema
 from mmsimt.config.loading import load_experiment
 from mmsimt.data import downloads
 from mmsimt_features.store import FeatureStore
+from scripts.api_reference import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,13 +26,14 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run(page, demo_run, shape_features, shapes, tmp_path, monkeypatch):
+def test_python_examples_run(page, demo_run, shape_features, shapes, speech, tmp_path, monkeypatch):
+    shutil.copy(speech.talk, tmp_path)
     shutil.copy(shape_features, tmp_path / "flickr.h5")
     shutil.copy(next((demo_run / "results").glob("*.log")), tmp_path / "instances.log")
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks(page, "python"):
-        exec(block, names)
+        exec(block.replace("whisper-base", "whisper-tiny").replace("t5-small-en-de", "multi30k-en-de"), names)
         # A comment of the form `# -> value` states what its line gives.
         for expression, value in re.findall(r"^print\((.*)\) +# -> (.*)$", block, re.M):
             assert str(eval(expression, names)) == value
@@ -41,7 +43,7 @@ def test_python_examples_run(page, demo_run, shape_features, shapes, tmp_path, m
 
 
 def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, shapes, tmp_path, monkeypatch):
-    (example,), (commands,) = blocks("docs/policies.md", "python"), blocks("docs/policies.md", "sh")
+    (example,), (commands, learned) = blocks("docs/own-method.md", "python"), blocks("docs/own-method.md", "sh")
     assert len(example.splitlines()) < 30
     (tmp_path / "margin.py").write_text(example)
     for language in ("en", "de"):
@@ -51,6 +53,10 @@ def test_your_own_policy_goes_from_a_file_to_a_latex_table(command, shapes, tmp_
     for line in commands.replace("\\\n", "").splitlines():
         assert command(*shlex.split(line)[1:]).returncode == 0
     assert re.search(r"margin\.Margin.* p = ", (tmp_path / "report/gains.tex").read_text())
+    shutil.copy(ROOT / "examples/settled.py", tmp_path)
+    (tmp_path / "mine.yaml").write_text(blocks("docs/own-method.md", "yaml")[0])
+    quick = f"data.root={shapes}", f"features.images={shapes}/images", "training.epochs=1", "training.pairs=100"
+    assert "Settled" in command(*shlex.split(learned)[1:], *quick).stdout
 
 
 def test_the_plug_in_examples_go_from_a_config_to_translations(command, shapes, tmp_path, monkeypatch):
@@ -67,11 +73,12 @@ def test_your_own_data_goes_from_two_files_to_translations(command, shapes, tmp_
     for theirs, ours in (("en", "en"), ("de", "nl"), ("images", "images")):
         shutil.copy(shapes / f"valid.{theirs}", tmp_path / f"all.{ours}")
     monkeypatch.chdir(tmp_path)
-    split, run, translate = (shlex.split(line)[1:] for line in blocks("docs/data.md", "sh")[0].splitlines())
+    split, run, translate = (shlex.split(line)[1:] for line in blocks("docs/tutorial.md", "sh"))
     quick = "features.detector=tiny", "training.epochs=1", "model.width=16", "model.feed_forward=16"
     assert command(*split).stdout == "corpus/config.yaml\n"
     assert "GSiMT" in command(*run, *quick).stdout
     assert command(*translate).stdout.count("\n") == 10
+    assert all((tmp_path / "runs/mine/report" / name).exists() for name in ("curves.pdf", "main.tex", "images.tex"))
     same = f"data.root={tmp_path}/corpus", f"features.images={shapes}/images", "data.tokenized=true"
     assert load_experiment("mine.yaml", same) == load_experiment("corpus/config.yaml")
 
@@ -113,3 +120,7 @@ def test_every_config_key_is_documented():
     page = (ROOT / "docs/configs.md").read_text()
     sections = [kind for kind in vars(schema).values() if isinstance(kind, type) and issubclass(kind, schema.Options)]
     assert [key for kind in sections for key in kind.model_fields if not re.search(rf"[`.]{key}[`.]", page)] == []
+
+
+def test_the_reference_is_that_of_todays_docstrings():
+    assert (ROOT / "docs/api.md").read_text() == reference(), "Run: python scripts/api_reference.py > docs/api.md"

@@ -14,4 +14,4 @@ def backend_for(model: Model) -> Backend:
         from mmsimt.backends.huggingface import HuggingFaceBackend  # transformers is slow to import
 
         return HuggingFaceBackend(model)
-    return NativeBackend(model)
+    return (model.network.backend or NativeBackend)(model)

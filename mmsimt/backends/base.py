@@ -73,6 +73,8 @@ class Backend(ABC):
     No answer may depend on source that a row has not read, nor on which rows are asked about together.
     """
 
+    gives_probabilities = True  # or else only the best piece
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.device = model.network.device

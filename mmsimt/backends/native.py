@@ -128,11 +128,14 @@ class NativeBackend(Backend):
             visible = self.tensor([len(prefix) for prefix in prefixes])
         else:
             memory = self._memory.read_all(sources, max(counts))
-        states = self.network.join(memory, image, self._queries.read("query", places, 1), visible[:, None])[:, 0]
+        states = self._states(rows, memory, image, places, visible)
         prediction = self.output.prediction(states, project(self.network.readout(states), self._output_weight), ending)
         if self._reranks and image:
             return self._rerank(rows, prediction, image, behind)
         return prediction
+
+    def _states(self, rows: Sequence[Row], memory: Memory, image: Memory, places: Tensor, visible: Tensor) -> Tensor:
+        return self.network.join(memory, image, self._queries.read("query", places, 1), visible[:, None])[:, 0]
 
     def _feed(self, rows: Sequence[Row], states: Tensor | None) -> None:
         """Gives the network each row's newest piece, and keeps the query for the piece after it."""

@@ -26,10 +26,10 @@ Pair = Annotated[str | None, typer.Option(help="As in en-fr, for hf:NAME or a mo
 BleuTokenizer = Annotated[str | None, typer.Option(help="sacrebleu's. By default, the one that fits the references.")]
 Unfinished = Annotated[bool, typer.Option("--unfinished", help="Take a model whose training has not ended.")]
 Plugins = Annotated[list[str] | None, typer.Option(metavar="MODULE", help="Allow a model this plug-in. Repeatable.")]
-Metrics = Annotated[list[str] | None, typer.Option(help="A further one: ter, chrf++ or a plug-in. Repeatable.")]
+Metrics = Annotated[list[str] | None, typer.Option(help="meteor, comet, anticipation, hallucination, ter or chrf++.")]
 Precision = Annotated[
-    Literal["float32", "bfloat16", "int8"] | None,
-    typer.Option(help="Faster than float32, and a few words change: bfloat16 for a pretrained model, else int8."),
+    Literal["float32", "bfloat16"] | None,
+    typer.Option(help="For a pretrained model, bfloat16 is faster and changes a few words."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan, and stop.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -37,6 +37,8 @@ def settle_parts(system: SystemConfig, inherited_fusion: str | None) -> SystemCo
         _check_pretrained(system)
     elif "own" not in objective.translators:
         raise UserError(f"the {training.objective} objective is for a pretrained translator: give init: {HUB}NAME")
+    if objective.needs_architecture and not issubclass(network, ARCHITECTURES.find(objective.needs_architecture)):
+        raise UserError(f"the {training.objective} objective needs model.architecture: {objective.needs_architecture}")
     if objective.needs_any_cell and not network.scores_any_cell:
         raise UserError(f"the {training.objective} objective needs model.architecture: transformer, or one like it")
     if system.freezes_translator and system.init is None:

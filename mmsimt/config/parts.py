@@ -16,6 +16,9 @@ OBJECTIVES = Registry(
         "rl": "mmsimt.training.objectives.reinforce.ReinforceObjective",
         "meaningful-unit": "mmsimt.training.objectives.units.UnitObjective",
         "segmenter": "mmsimt.training.objectives.sentence_starts.SentenceStartObjective",
+        "hmt": "mmsimt.rivals.hmt.objective.HmtObjective",
+        "itst": "mmsimt.rivals.itst.objective.ItstObjective",
+        "nast": "mmsimt.rivals.nast.objective.NastObjective",
     },
 )
 ARCHITECTURES = Registry(
@@ -26,6 +29,9 @@ ARCHITECTURES = Registry(
         "transformer": "mmsimt.models.transformer.Transformer",
         "gru": "mmsimt.models.gru.ConditionalGru",
         "pretrained": "mmsimt.models.hub.network.PretrainedNetwork",
+        "hmt": "mmsimt.rivals.hmt.network.HmtNetwork",
+        "itst": "mmsimt.rivals.itst.network.ItstNetwork",
+        "nast": "mmsimt.rivals.nast.network.NastNetwork",
     },
 )
 FUSIONS = Registry(
@@ -67,11 +73,21 @@ POLICIES = Registry(
         "align-att": "mmsimt.policies.offline.AlignAtt",
         "local-agreement": "mmsimt.policies.offline.LocalAgreement",
         "consecutive": "mmsimt.policies.rules.Consecutive",
+        "hmt": "mmsimt.rivals.hmt.policy.Hmt",
+        "itst": "mmsimt.rivals.itst.policy.Itst",
+        "nast": "mmsimt.rivals.nast.policy.Nast",
     },
 )
 METRICS = Registry(
     "metric",
     "mmsimt.metrics",
     "mmsimt.evaluation.metrics.Metric",
-    {"chrf++": "mmsimt.evaluation.metrics.surface.ChrfPlusPlus", "ter": "mmsimt.evaluation.metrics.surface.Ter"},
+    {
+        "chrf++": "mmsimt.evaluation.metrics.surface.ChrfPlusPlus",
+        "ter": "mmsimt.evaluation.metrics.surface.Ter",
+        "meteor": "mmsimt.evaluation.metrics.meteor.Meteor",
+        "comet": "mmsimt.evaluation.metrics.comet.Comet",
+        "anticipation": "mmsimt.evaluation.metrics.aligned.Anticipation",
+        "hallucination": "mmsimt.evaluation.metrics.aligned.Hallucination",
+    },
 )

@@ -24,7 +24,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as a file name
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Unit = Literal["word", "piece"]
-Precision = Literal["float32", "bfloat16", "int8"]  # of decoding
+Precision = Literal["float32", "bfloat16"]  # of decoding
 OwnOptions = Annotated[dict[str, Any], BeforeValidator(few_values)]  # of a part; its class gives their types
 Value = TypeVar("Value", str, float)
 
@@ -361,6 +361,7 @@ class ReportConfig(Options):
     baseline: str | None = None
     lag: Positive | None = None
     published: Literal["multi30k", "wmt15"] | None = None
+    metric: str | None = None  # one of `metrics`, in the place of BLEU
 
 
 class Experiment(Options):
@@ -373,6 +374,12 @@ class Experiment(Options):
     _given: dict[str, list[str]] = PrivateAttr(default_factory=dict)
     _ignored: dict[str, str] = PrivateAttr(default_factory=dict)
     _plugins: frozenset[str] = PrivateAttr(frozenset())
+
+    @model_validator(mode="after")
+    def _axis_is_scored(self) -> Self:
+        if self.report.metric not in (None, "BLEU", *self.metrics):
+            raise unknown("report.metric", self.report.metric or "", ["BLEU", *self.metrics])
+        return self
 
     @property
     def plugins(self) -> frozenset[str]:

@@ -25,10 +25,14 @@ SEGMENT_HINT = "End each sentence, or turn on segment to have the ends found"
 
 
 class TimedWord(str):
-    """A target word, as a stream releases it."""
+    """A target word, as a stream releases it. It is a string.
 
-    delay: int  # the source words that had been read, or the milliseconds of audio
-    seconds: float  # that it took to compute, from the push that released it
+    `delay` is the source words that had been read, or the milliseconds of audio. `seconds` is how long it took to
+    compute, from the push that released it.
+    """
+
+    delay: int
+    seconds: float
 
     def __new__(cls, text: str, delay: int = 0, seconds: float = 0.0) -> "TimedWord":
         word = super().__new__(cls, text)

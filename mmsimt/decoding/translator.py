@@ -10,7 +10,7 @@ import numpy as np
 
 from mmsimt.backends import Backend, backend_for
 from mmsimt.config.options import spec_name
-from mmsimt.config.parts import HEADS, POLICIES
+from mmsimt.config.parts import ARCHITECTURES, HEADS, POLICIES
 from mmsimt.config.schema import Precision
 from mmsimt.data.words import source_words
 from mmsimt.decoding.boundaries import Boundaries
@@ -37,6 +37,8 @@ PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that me
 
 
 class Translator:
+    """A model that is ready to translate. `Translator.load` gives one."""
+
     def __init__(self, model: Model, notice: bool = False, backend: Callable[[Model], Backend] = backend_for) -> None:
         """With `notice`, it logs a warning, once, if much of its input is unknown to the model."""
         if model.takes_speech:
@@ -57,7 +59,7 @@ class Translator:
         """`model` is a shipped name, a model folder, a run folder or `hf:NAME`. `pair` chooses, if it has several.
 
         `plugins` are the modules whose code it may use, beside those that are installed as plug-ins.
-        A lower `precision` is faster and changes a few words: bfloat16 for a pretrained translator, and else int8.
+        For a pretrained translator, the `precision` bfloat16 is faster and changes a few words.
         """
         loaded = Model.load(model, plugins, pair).for_pair(pair).in_precision(precision)
         loaded.network.to(choose_device(device))
@@ -92,7 +94,11 @@ class Translator:
         tokenized: bool = False,
         batch_size: int = BATCH_SIZE,
     ) -> list[Translation]:
-        """One result per line. `images`, if given, has one entry per line, which may be None."""
+        """One result per line. `policy` is a spec such as `wait-k:k=3`; by default, the model's own.
+
+        `images`, if given, has one entry per line: a path, a PIL image, features from `detect`, or None.
+        With `tokenized`, the text in and out is lower-cased and Moses-tokenised.
+        """
         return self.sweep(lines, [policy], images, tokenized, batch_size)[0]
 
     def sweep(
@@ -156,6 +162,8 @@ class Translator:
                 readers.append(self.read_whole(source, tokenized))
                 forced.append(Forced(readers[-1].source, chosen, target=[*readers[-1].encode_target(target), end]))
         engine = ForcingEngine(self._backend(self.model))
+        if not engine.backend.gives_probabilities:
+            raise UserError(f"The {self.model.card.model.architecture} gives no probability for a given translation")
         for batch in _batches([[reader] for reader in readers], batch_size):
             for place, reader in batch:
                 reader.source.regions = self.regions(None if images is None else images[place])
@@ -172,7 +180,7 @@ class Translator:
     def stream(
         self, policy: str | Policy | None = None, image: Image = None, tokenized: bool = False, segment: bool = False
     ) -> Stream:
-        """With `segment`, the stream finds the ends of sentences itself."""
+        """For text that arrives a word at a time. With `segment`, it finds the ends of unpunctuated sentences."""
         chosen, regions = self.policy(policy), self.regions(image)
         return Stream(self.engine(), chosen, regions, tokenized, segment, self._familiarity)
 
@@ -182,6 +190,12 @@ class Translator:
             policy = self.allowed_policy(self.model.direction.policy, "This model's default policy")
         elif isinstance(policy, str):
             policy = parse_policy(policy)
+        if policy.needs_architecture and not isinstance(
+            self.model.network, ARCHITECTURES.find(policy.needs_architecture)
+        ):
+            raise UserError(
+                f"This policy is for a model that was trained with model.architecture: {policy.needs_architecture}"
+            )
         if policy.needs_head and policy.needs_head not in self.model.network.heads:
             raise UserError(
                 f"This model has not been trained for the {type(policy).__name__} policy: it has no "
@@ -211,7 +225,7 @@ class Translator:
         return features
 
     def detect(self, image: Image) -> Regions:
-        """Runs the detector that the model was trained with, with the same settings."""
+        """The features of a picture, which `images` accepts, by the detector that the model was trained with."""
         from mmsimt_features.images import open_image
 
         picture = open_image(image)

@@ -16,7 +16,7 @@ from mmsimt.evaluation import statistics
 from mmsimt.evaluation.logs import Instance, read_log, write_log
 from mmsimt.evaluation.metrics import Metrics, latency
 from mmsimt.evaluation.origin import Origin, fingerprint
-from mmsimt.evaluation.scores import score
+from mmsimt.evaluation.scores import score_with_parts
 from mmsimt_common.errors import UserError, unknown
 from mmsimt_common.files import digest, replacing, write_text
 from mmsimt_common.source import class_digest
@@ -53,11 +53,29 @@ class Result:
     sentence_statistics: np.ndarray
     origin: Origin
     metrics: dict[str, str]  # the specs of its further scores, each with a digest of its code
+    parts: dict[str, np.ndarray]  # [sentence, 2], for those that can be resampled
+    axis: str = "BLEU"  # the score that `samples` are of
 
     @cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray]:
-        """The bootstrap samples of BLEU and of AL_hyp."""
-        return statistics.resample(self.sentence_statistics)
+        """The bootstrap samples of its axis and of AL_hyp."""
+        bleu, lags = statistics.resample(self.sentence_statistics)
+        return bleu if self.axis == "BLEU" else statistics.resample_ratio(self.parts[self.axis]), lags
+
+    @property
+    def sentence_scores(self) -> np.ndarray:
+        if self.axis == "BLEU":
+            return statistics.sentence_bleu(self.sentence_statistics)
+        above, below = self.parts[self.axis].T
+        return above / np.where(below, below, 1)
+
+    def on_axis(self, axis: str) -> "Result":
+        if axis != "BLEU" and axis not in self.parts:
+            raise UserError(
+                f"{self.point.system} under {self.point.policy} has no scores by sentence for {axis}. "
+                f"It has: {', '.join(['BLEU', *self.parts])}. Score it again with --metric, or `metrics` in its config."
+            )
+        return replace(self, axis=axis)
 
     @property
     def consecutive(self) -> bool:
@@ -66,7 +84,9 @@ class Result:
 
     def on_pictured(self, flags: str) -> "Result":
         """With its samples drawn only from the sentences that are flagged 1."""
-        return replace(self, sentence_statistics=self.sentence_statistics[np.array(list(flags)) == "1"])
+        kept = np.array(list(flags)) == "1"
+        parts = {spec: rows[kept] for spec, rows in self.parts.items()}
+        return replace(self, sentence_statistics=self.sentence_statistics[kept], parts=parts)
 
     def instances(self) -> list[Instance]:
         return read_log(self.log)
@@ -84,7 +104,7 @@ def save_point(
     metrics: Metrics | None = None,
 ) -> dict[str, Any]:
     """Returns the scores. A stored point is whole or absent, and stays until its successor is on the disk."""
-    scores = score(instances, metrics)
+    scores, parts = score_with_parts(instances, metrics)
     origin = origin or Origin(sentences=fingerprint((instance.source, instance.reference) for instance in instances))
     record = {
         "format": FORMAT,
@@ -92,6 +112,7 @@ def save_point(
         "origin": origin.model_dump(),
         "scores": scores,
         "metrics": metric_digests(metrics or {}),
+        "parts": parts,
         "tokenized": instances[0].tokenized,
         "sentence_statistics": statistics.sentence_statistics(instances).tolist(),
     }
@@ -165,6 +186,7 @@ class _Record(BaseModel):
     origin: Origin
     scores: dict[str, Any]
     metrics: dict[str, str] = {}
+    parts: dict[str, list[Any]] = {}
     tokenized: bool
     sentence_statistics: list[Any]  # numpy checks these faster
 
@@ -179,12 +201,15 @@ def _load(run_dir: Path, path: Path) -> Result:
         if not all(isinstance(record.scores.get(spec), float | int | None) for spec in record.metrics):
             raise ValueError("a score must be a number")
         rows = np.array(record.sentence_statistics, dtype=float).reshape(sentences, statistics.COLUMNS)
+        parts = {spec: np.array(own, dtype=float).reshape(sentences, 2) for spec, own in record.parts.items()}
         if len(record.origin.pictured or "0" * sentences) != sentences:
             raise ValueError("one flag for each sentence is needed")
     except (ValueError, TypeError) as error:
         raise UserError(f"{path} is not a readable result. Delete it, and evaluate again.") from error
     log = path.with_suffix(".log")
-    return Result(record.point, run_dir, log, record.scores, record.tokenized, rows, record.origin, record.metrics)
+    return Result(
+        record.point, run_dir, log, record.scores, record.tokenized, rows, record.origin, record.metrics, parts
+    )
 
 
 def file_name(*labels: object) -> str:

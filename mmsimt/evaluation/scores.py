@@ -6,12 +6,19 @@ from typing import Any
 
 from mmsimt.evaluation.logs import Instance
 from mmsimt.evaluation.metrics import Metrics, latency, quality
-from mmsimt.evaluation.metrics.base import mean
+from mmsimt.evaluation.metrics.base import Part, mean, measure
 from mmsimt_common.errors import UserError
 
 
 def score(instances: Sequence[Instance], metrics: Metrics | None = None) -> dict[str, Any]:
     """Every metric, or None where it is not defined. Empty hypotheses count in quality, but not in latency."""
+    return score_with_parts(instances, metrics)[0]
+
+
+def score_with_parts(
+    instances: Sequence[Instance], metrics: Metrics | None
+) -> tuple[dict[str, Any], dict[str, list[Part]]]:
+    """Also gives each sentence's part in those further metrics that can be resampled."""
     if not instances:
         raise UserError("There are no sentences to score")
     written = [instance for instance in instances if instance.delays]
@@ -31,12 +38,14 @@ def score(instances: Sequence[Instance], metrics: Metrics | None = None) -> dict
         scores["chrF"] = chrf.score(chrf.statistics(instances))
         scores["length_ratio"] = length / reference_length if reference_length else None
         scores["signature"] = bleu.signature
+    parts = {}
     for spec, metric in (metrics or {}).items():
         if spec in scores:
             raise UserError(f"The metric {spec} has the name of a built-in score")
-        value = metric.corpus(instances)
-        scores[spec] = None if value is None or not math.isfinite(value) else float(value)
-    return scores
+        scores[spec], own = measure(metric, instances)
+        if own:
+            parts[spec] = [(float(above), float(below)) for above, below in own]
+    return scores, parts
 
 
 def bleu_and_lag(instances: Sequence[Instance]) -> tuple[float, float]:

@@ -39,9 +39,24 @@ def draws(sentences: int) -> np.ndarray:
 
 def resample(statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The samples of BLEU and of AL_hyp, drawn together."""
-    # In blocks, since the product makes a float copy of the counts.
-    sums = np.concatenate([block @ statistics for block in np.array_split(draws(len(statistics)), 16)])
-    return quality.bleu_of_sums(sums[:, :-2]), sums[:, -2] / np.maximum(sums[:, -1], 1)
+    return quality.bleu_of_sums(_sums(statistics[:, :-2])), resample_ratio(statistics[:, -2:])
+
+
+def resample_ratio(parts: np.ndarray) -> np.ndarray:
+    """The samples of a sum of numerators over a sum of denominators, from [sentence, 2]."""
+    above, below = _sums(parts).T
+    return above / np.where(below, below, 1)
+
+
+def _sums(statistics: np.ndarray) -> np.ndarray:
+    """In blocks, since the product makes a float copy of the counts."""
+    return np.concatenate([block @ statistics for block in np.array_split(draws(len(statistics)), 16)])
+
+
+def sentence_bleu(statistics: np.ndarray) -> np.ndarray:
+    """Of each sentence alone, with one added to the counts of its longer n-grams."""
+    added = [0, 0, *[0, *[1] * (quality.ORDER - 1)] * 2]
+    return quality.bleu_of_sums(statistics[:, :-2] + added)
 
 
 def interval(samples: np.ndarray) -> tuple[float, float]:

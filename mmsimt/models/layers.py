@@ -78,17 +78,20 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 
 def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) -> Tensor:
-    """Multi-head attention. `mask` is [batch, queries or 1, keys], True where a key is seen; None is causal."""
+    """Multi-head attention. `mask` is [batch, queries or 1, keys], True where a key is seen; None is causal.
+
+    A mask of numbers is added to the scores.
+    """
     query = query.unflatten(-1, (heads, -1)).transpose(1, 2)
     keys, values = keys_values.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
     # On a CPU, torch's fused kernel is slow in bfloat16 and going backward: eight times slower than this with both.
     if query.is_cpu and (query.requires_grad or query.dtype == torch.bfloat16):
         seen = torch.ones(query.shape[2], keys.shape[2], dtype=torch.bool).tril()[None] if mask is None else mask
-        bias = torch.where(seen[:, None], 0.0, -torch.inf).to(query.dtype)
+        bias = (seen if seen.is_floating_point() else torch.where(seen, 0.0, -torch.inf))[:, None].to(query.dtype)
         scores = torch.add(bias, query @ keys.contiguous().mT, alpha=query.shape[-1] ** -0.5)
         context = scores.softmax(-1) @ values
     else:
-        own = None if mask is None else mask[:, None]
+        own = None if mask is None else mask[:, None].to(query.dtype if mask.is_floating_point() else torch.bool)
         context = F.scaled_dot_product_attention(query, keys, values, attn_mask=own, is_causal=mask is None)
     return context.transpose(1, 2).flatten(2)
 

@@ -1,6 +1,6 @@
 """What training and decoding ask of every architecture."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,7 @@ class Network(HasOptions, nn.Module):
     scores_any_cell: ClassVar[bool] = False  # no state depends on the path to it, as the lattice needs
     own_fusions: ClassVar[dict[str, type[Fusion] | None]] = {}  # built-in names that mean another class here, or none
     own_heads: ClassVar[dict[str, type[Head]]] = {}
+    backend: ClassVar[Any] = None  # the class that decodes with it, if `query` and `join` do not
 
     limits = MAX_PIECES, 2 * MAX_PIECES  # the most source pieces and target pieces that it has positions for
     fusion: Fusion

@@ -37,6 +37,7 @@ class Policy(Options):
     """Answers read or write. Its fields are the keys of its spec."""
 
     needs_head: ClassVar[str | type[Head] | None] = None
+    needs_architecture: ClassVar[str | None] = None
     closes_prefix: ClassVar[bool] = False  # its predictions are made as if the sentence ended with what has been read
 
     def min_read(self, written: int) -> int:

@@ -41,12 +41,15 @@ class Clock:
 
 @dataclass
 class Stretch:
-    """Words that were released together, and are never taken back. They lie within one sentence."""
+    """Words that were released together, and are never taken back. They lie within one sentence.
+
+    `heard` has the recogniser's words that arrived with them, and `spoken` when each of those was said, in ms.
+    """
 
     words: list[TimedWord] = field(default_factory=list)
     ends_sentence: bool = False
-    heard: list[str] = field(default_factory=list)  # the recogniser's words that arrived with them
-    spoken: list[int] = field(default_factory=list)  # when each of those was said, in milliseconds
+    heard: list[str] = field(default_factory=list)
+    spoken: list[int] = field(default_factory=list)
 
 
 class Stage(Protocol):

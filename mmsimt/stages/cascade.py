@@ -29,6 +29,7 @@ class Cascade:
         image: Image = None,
         speaker: Callable[[Clock], Stage] | None = None,
     ) -> None:
+        """`policy` and `image` are the translator's. `speaker` makes a last stage, which is given each stretch."""
         self.clock = clock = Clock()
         self.separator = " "
         self.stages: list[Stage] = [

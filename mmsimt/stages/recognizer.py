@@ -39,7 +39,7 @@ def is_speech_model(name: str | Path) -> bool:
 
 
 class Recognizer:
-    """A speech model. Any number of `Listener`s can share it."""
+    """A speech model. `Recognizer.load` gives one, and any number of cascades can share it."""
 
     def __init__(self, model: Model) -> None:
         self.model = model

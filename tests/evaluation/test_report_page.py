@@ -100,3 +100,31 @@ def test_the_page_holds_its_plots_and_fits_a_phone(page):
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True, True]
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_the_arrows_work_after_a_number_is_typed(page):
+    page.locator("#section-1 [name=number]").fill("2")
+    page.keyboard.press("ArrowRight")
+    assert shown(page)[0] == "<s>"
+
+
+def test_all_sentences_can_be_searched_and_sorted_and_a_guess_is_marked(page, tmp_path):
+    for label in ("First", "Second"):
+        log = []
+        for index in range(300):
+            a, b, c = index % 7, 7 + index % 11, 18 + index % 13
+            reference = f"t{a} t{c} t{b}"
+            written = f"t{a} t{b} t{c}" if (label, index) == ("Second", 250) else reference
+            log.append(
+                Instance(index, f"s{a} s{b} s{c}", 3, written, 3, [1, 2 if label == "First" else 3, 3], [], reference)
+            )
+        save_point(tmp_path, Point(label, "rl", "test", 1, "none", "en-de"), log)
+    write_report([tmp_path], tmp_path / "out")
+    page.goto((tmp_path / "out" / "report.html").as_uri())
+    assert page.locator(".stepper .guessed > span").all_text_contents() == ["t18"]
+    page.select_option("[name=first]", index=1)
+    assert page.input_value("[name=number]") == "251"
+    page.fill("[name=search]", "S5 s9 s18")
+    assert (page.input_value("[name=number]"), page.inner_text(".found")) == ("300", "1 of 1 listed")
+    page.fill("[name=search]", "nothing")
+    assert page.inner_text(".found") == "No sentence has that."

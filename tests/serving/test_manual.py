@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from websockets.sync.client import connect
+
+from mmsimt import Translator
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -12,6 +16,17 @@ def test_the_examples_run(segmenting_model):
     names = {}
     exec("".join(examples).replace('"multi30k-en-de"', repr(str(segmenting_model))), names)
     assert names["stream"].read == 15 and names["stream"].delays[-1] == 15
+
+
+def test_the_example_answers_are_the_servers(start):
+    (example,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.S)
+    lines = [line[3:] for line in example.splitlines()]
+    with connect(
+        f"ws://{start(Translator.load('multi30k-en-de', 'cpu'), streams=1)}/stream?policy=wait-k:k=2"
+    ) as client:
+        for message, answer in zip(lines[::2], lines[1::2], strict=True):
+            client.send(message)
+            assert json.loads(client.recv()) == json.loads(answer)
 
 
 def test_the_benchmark_runs_every_row(segmenting_model, shapes):

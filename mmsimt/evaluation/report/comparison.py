@@ -42,8 +42,12 @@ class Setting:
         return float(np.array([result.scores.get(metric) for result in self.results], dtype=float).mean())
 
     @property
-    def bleu(self) -> np.ndarray:
-        """[seed, sample]"""
+    def axis(self) -> str:
+        return self.results[0].axis
+
+    @property
+    def samples(self) -> np.ndarray:
+        """[seed, sample], of the report's axis."""
         return np.array([result.samples[0] for result in self.results])
 
     @property
@@ -70,7 +74,7 @@ class Curve:
     def consecutive(self) -> list[Setting]:
         return [setting for setting in self.settings if setting.consecutive]
 
-    def bleu_at(self, lag: float) -> np.ndarray | None:
+    def samples_at(self, lag: float) -> np.ndarray | None:
         """[seed, sample], from each seed's own curve. None unless all of them reach `lag`."""
         results = (result for setting in self.simultaneous for result in setting.results)
         seeds = []
@@ -138,6 +142,10 @@ class Comparison:
     systems: list[System]
 
     @property
+    def axis(self) -> str:
+        return self.systems[0].curve.settings[0].axis
+
+    @property
     def further_metrics(self) -> tuple[str, ...]:
         settings = (each for system in self.systems for curve in system.curves.values() for each in curve.settings)
         return tuple(dict.fromkeys(spec for each in settings for result in each.results for spec in result.metrics))
@@ -151,7 +159,9 @@ class Comparison:
         )
 
 
-def load_comparisons(run_dirs: Sequence[Path], only: Container[Point] | None = None) -> list[Comparison]:
+def load_comparisons(
+    run_dirs: Sequence[Path], only: Container[Point] | None = None, axis: str = "BLEU"
+) -> list[Comparison]:
     """The main comparison comes first. Validation results get their own only in a run that has no others."""
     folders = _folder_names(run_dirs)
     stored: Lookup = {}
@@ -161,7 +171,8 @@ def load_comparisons(run_dirs: Sequence[Path], only: Container[Point] | None = N
         if not results:
             raise UserError(f"{run_dir} holds no results. Write some with `mmsimt run` or `mmsimt evaluate --out`.")
         stored |= {(run_dir, result.point): result for result in results}
-        shown += [result for result in results if result.point.split != VALIDATION] or results
+        own = [result for result in results if result.point.split != VALIDATION] or results
+        shown += [result.on_axis(axis) for result in own]
 
     named = {result.origin.sentences: result.point.pair for result in shown if result.point.pair != UNNAMED}
 

@@ -1,4 +1,4 @@
-"""A BLEU, or a difference of two, with its uncertainty, and how tables print it."""
+"""A score, or a difference of two, with its uncertainty, and how tables print it."""
 
 import math
 from dataclasses import dataclass
@@ -37,14 +37,14 @@ class Estimate:
     def interval(self) -> str:
         return f"[{self.low:.1f}, {self.high:.1f}]"
 
-    def record(self) -> dict[str, float]:
-        fields = {"BLEU": self.value, "BLEU_low": self.low, "BLEU_high": self.high}
-        return fields | {"BLEU_spread": self.spread, "seeds": self.seeds}
+    def record(self, name: str) -> dict[str, float]:
+        fields = {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+        return fields | {f"{name}_spread": self.spread, "seeds": self.seeds}
 
 
 @dataclass(frozen=True)
 class Gain:
-    """One system's BLEU minus another's, on the same resampled sentences."""
+    """One system's score minus another's, on the same resampled sentences."""
 
     value: float
     low: float

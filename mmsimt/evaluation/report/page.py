@@ -8,13 +8,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from mmsimt.data.words import source_words
+from mmsimt.evaluation.alignment import align_logs, anticipated, timed_words
 from mmsimt.evaluation.effects import picture_effects
 from mmsimt.evaluation.logs import Instance
 from mmsimt.evaluation.report.comparison import Comparison, Setting, System
 from mmsimt.evaluation.report.formats import Table, printable
-
-STEPPED_SENTENCES = 100  # keeps the page small enough to mail
 
 
 @dataclass
@@ -30,6 +28,7 @@ def render_page(sections: list[Section], overview: Table | None, costs: Table, n
     environment = Environment(
         loader=PackageLoader("mmsimt.evaluation.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html").render(
         sections=sections,
         overview=overview,
@@ -42,21 +41,26 @@ def render_page(sections: list[Section], overview: Table | None, costs: Table, n
 
 
 def _traces(comparison: Comparison, lag: float) -> dict[str, Any] | None:
-    """The first sentences as each row of the main table translated them, with its first seed."""
+    """Every sentence as each row of the main table translated it, with its first seed."""
     if comparison.unit == "ms":
         return None
     rows = [(system, setting) for system in comparison.systems for setting, _ in system.curve.operating_points(lag)]
-    # Where only some sentences had a picture, those come first.
-    flags = next(filter(None, (setting.results[0].origin.pictured for _, setting in rows)), "")
-    places = sorted(range(comparison.sentences), key=lambda place: flags[place : place + 1] != "1")[:STEPPED_SENTENCES]
-    systems, marked = [], False
-    for system, setting in rows:
-        instances, plain = setting.results[0].instances(), _without_picture(system, setting)
-        sentences = [_sentence(instances[place], plain[place] if plain else None) for place in places]
-        marked |= any(any(effects) for *_, effects in sentences)
+    logs = [setting.results[0].instances() for _, setting in rows]
+    systems: list[dict[str, Any]] = []
+    for (system, setting), log, aligned in zip(rows, logs, align_logs(logs), strict=True):
+        plain = _without_picture(system, setting) or [None] * len(log)
+        scores = setting.results[0].sentence_scores.round(1).tolist()
+        sentences = list(map(_sentence, log, plain, aligned, scores))
         systems.append({"label": system.label, "policy": setting.policy, "sentences": sentences})
-    texts = [(instances[place].source, instances[place].reference) for place in places]  # the same for every system
-    return {"texts": texts, "systems": systems, "words": comparison.unit != "piece", "marked": marked}
+    marks = {mark for system in systems for *_, own in system["sentences"] for mark in " ".join(own.values()).split()}
+    return {
+        "texts": [(instance.source, instance.reference) for instance in logs[0]],  # the same for every system
+        "pictured": next(filter(None, (setting.results[0].origin.pictured for _, setting in rows)), ""),
+        "systems": systems,
+        "words": comparison.unit != "piece",
+        "marks": sorted(marks),
+        "axis": comparison.axis,
+    }
 
 
 def _without_picture(system: System, setting: Setting) -> list[Instance] | None:
@@ -67,15 +71,21 @@ def _without_picture(system: System, setting: Setting) -> list[Instance] | None:
     return None
 
 
-def _sentence(instance: Instance, plain: Instance | None) -> tuple[float, str, Sequence[float], Sequence[str]]:
-    effects: Sequence[str] = []
-    words, plain_words = _timed_words(instance), plain and _timed_words(plain)
+def _sentence(instance: Instance, plain: Instance | None, links: list[int] | None, score: float) -> tuple[Any, ...]:
+    """The last item gives the marks of the words that have any, by their place."""
+    words, plain_words = timed_words(instance), plain and timed_words(plain)
+    marks: Sequence[str] = [""] * len(instance.delays)
     if plain and words and plain_words:
-        effects = picture_effects(words, instance.delays, plain_words, plain.delays)
-    return instance.source_length, instance.prediction, instance.delays, effects
-
-
-def _timed_words(instance: Instance) -> list[str] | None:
-    """Whatever has one delay each, if the log spells it."""
-    choices = (source_words(instance.prediction, characters) for characters in (False, True))
-    return next((words for words in choices if len(words) == len(instance.delays) and instance.unit != "piece"), None)
+        marks = picture_effects(words, instance.delays, plain_words, plain.delays)
+    if links:
+        marks = [
+            f"{mark} guessed" if early else mark
+            for mark, early in zip(marks, anticipated(instance, links), strict=True)
+        ]
+    return (
+        instance.source_length,
+        instance.prediction,
+        instance.delays,
+        score,
+        {at: own for at, own in enumerate(marks) if own},
+    )

@@ -1,4 +1,4 @@
-"""BLEU against lag."""
+"""Quality against lag."""
 
 import math
 import textwrap
@@ -55,7 +55,7 @@ def draw_curves(comparison: Comparison, published: Sequence[Published], labels: 
         axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, borderaxespad=0)
     axes.set_title(textwrap.fill(printable(comparison.title), 100), loc="left", fontsize=9, color=PUBLISHED_GREY)
     axes.set_xlabel(f"Average lagging in {UNIT_NAMES[comparison.unit]} (AL_hyp)")
-    axes.set_ylabel("BLEU")
+    axes.set_ylabel(printable(comparison.axis))
     axes.grid(color="#e8e8e8", linewidth=0.6)
     axes.set_axisbelow(True)
     return figure
@@ -70,7 +70,7 @@ def _draw_system(axes: Axes, system: System, place: int) -> list[Line2D]:
     colour, curve, lines = COLOURS[place % len(COLOURS)], system.curve, []
     if settings := curve.simultaneous:
         lags = [setting.mean("AL_hyp") for setting in settings]
-        estimates = [Estimate.of(setting.bleu) for setting in settings]
+        estimates = [Estimate.of(setting.samples) for setting in settings]
         bleu, spread = [each.value for each in estimates], [each.spread for each in estimates]
         marker, size = MARKERS[place % len(MARKERS)], 4.5 if len(settings) > 1 else 7
         lines += axes.plot(lags, bleu, color=colour, marker=marker, markersize=size, linewidth=1.3, label=system.label)
@@ -78,7 +78,7 @@ def _draw_system(axes: Axes, system: System, place: int) -> list[Line2D]:
             axes.errorbar(lags, bleu, yerr=spread, fmt="none", color=colour, linewidth=0.8)
     for setting, dashes in zip(curve.consecutive, _dash_patterns(len(curve.consecutive)), strict=True):
         label = system.label if len(curve.settings) == 1 else f"{system.label}, {setting.policy}"
-        lines.append(axes.axhline(setting.mean("BLEU"), color=colour, dashes=dashes, linewidth=1.1, label=label))
+        lines.append(axes.axhline(setting.mean(setting.axis), color=colour, dashes=dashes, linewidth=1.1, label=label))
     return lines
 
 

@@ -52,18 +52,19 @@ def points_table(comparison: Comparison) -> Table:
 
 
 def _describe(system: System, setting: Setting, metrics: tuple[str, ...]) -> tuple[dict[str, Cell], dict[str, Any]]:
-    bleu, image = Estimate.of(setting.bleu), setting.results[0].point.image
-    means = {metric: setting.mean(metric) for metric in ("chrF", *metrics, "length_ratio", "empty")}
+    score, image = Estimate.of(setting.samples), setting.results[0].point.image
+    others = [metric for metric in ("BLEU", "chrF", *metrics) if metric != setting.axis]
+    means = {metric: setting.mean(metric) for metric in (*others, "length_ratio", "empty")}
     flags = setting.results[0].origin.pictured
     pictures = flags.count("1") if flags else None
     row: dict[str, Cell] = {"System": system.label, "Policy": setting.policy, "Image": image}
     row |= {"With a picture": f"{pictures:,} of {len(flags):,}" if flags else ""}
-    row |= {"BLEU": bleu.text, "95% interval": bleu.interval}
-    row |= {metric: number(means[metric]) for metric in ("chrF", *metrics)}
+    row |= {setting.axis: score.text, "95% interval": score.interval}
+    row |= {metric: number(means[metric]) for metric in others}
     row |= {"Length ratio": number(means["length_ratio"]), "Empty": f"{means['empty']:g}" if means["empty"] else ""}
-    row |= {"Seeds": str(bleu.seeds)}
+    row |= {"Seeds": str(score.seeds)}
     names = {"system": system.label, "policy": setting.policy, "image": image}
-    return row, names | bleu.record() | means | {"pictures": pictures}
+    return row, names | score.record(setting.axis) | means | {"pictures": pictures}
 
 
 def _without_idle_columns(table: Table) -> Table:
@@ -74,16 +75,17 @@ def _without_idle_columns(table: Table) -> Table:
 
 
 def fixed_lag_tables(comparison: Comparison, baseline: str | None, chosen_lag: float) -> tuple[Table, Table]:
-    """BLEU at each of the fixed lags and at the user's own, and its gain over the baseline's."""
+    """The score at each of the fixed lags and at the user's own, and its gain over the baseline's."""
     lags = sorted({*FIXED_LAGS[comparison.unit], chosen_lag})
-    unreached = "Where a curve does not reach, its nearest point is given as BLEU @ AL_hyp."
+    unreached = f"Where a curve does not reach, its nearest point is given as {comparison.axis} @ AL_hyp."
     caption = (
         f"Interpolated between each system's two nearest settings. {unreached} "
-        f"BLEU and lag are resampled together. {UNCERTAINTY}"
+        f"{comparison.axis} and lag are resampled together. {UNCERTAINTY}"
     )
-    scores = Table("at-lag", "BLEU at equal lag (AL_hyp)", caption, [], [])
+    scores = Table("at-lag", f"{comparison.axis} at equal lag (AL_hyp)", caption, [], [])
     caption = (
-        f"The difference in BLEU at equal lag, its 95% interval, and the paired bootstrap's two-sided p. {unreached}"
+        f"The difference in {comparison.axis} at equal lag, its 95% interval, and the paired bootstrap's two-sided p. "
+        + unreached
     )
     gains = Table("gains", f"Gain over {baseline}", caption, [], [])
     bases = {lag: _baseline_at(comparison, baseline, lag) for lag in lags}
@@ -91,18 +93,18 @@ def fixed_lag_tables(comparison: Comparison, baseline: str | None, chosen_lag: f
     gain_cells: dict[str, dict[float, Cell]] = {label: {} for label in score_cells if label != baseline}
     for system in comparison.systems:
         for lag in lags:
-            if (samples := system.curve.bleu_at(lag)) is None:
+            if (samples := system.curve.samples_at(lag)) is None:
                 continue
-            bleu, where = Estimate.of(samples), {"system": system.label, "AL_hyp": lag}
-            score_cells[system.label][lag] = (bleu.text, bleu.interval)
-            scores.records.append(where | bleu.record())
+            score, where = Estimate.of(samples), {"system": system.label, "AL_hyp": lag}
+            score_cells[system.label][lag] = (score.text, score.interval)
+            scores.records.append(where | score.record(comparison.axis))
             if (base := bases[lag]) is not None and system.label != baseline:
                 gain = Gain.of(samples, base)
                 gain_cells[system.label][lag] = gain.cell
                 gains.records.append(where | {"baseline": baseline} | gain.record())
         if not score_cells[system.label] and (nearest := system.curve.nearest(chosen_lag)):
             where = {"system": system.label, "AL_hyp": nearest.mean("AL_hyp")}
-            scores.records.append(where | Estimate.of(nearest.bleu).record())
+            scores.records.append(where | Estimate.of(nearest.samples).record(comparison.axis))
     scores.rows, gains.rows = _rows_by_lag(comparison, score_cells), _rows_by_lag(comparison, gain_cells)
     return scores, gains
 
@@ -115,7 +117,7 @@ def _rows_by_lag(comparison: Comparison, cells: dict[str, dict[float, Cell]]) ->
         if lag in cells[system.label]:
             return cells[system.label][lag]
         nearest = system.curve.nearest(lag)
-        return f"({number(nearest.mean('BLEU'))} @ {number(nearest.mean('AL_hyp'))})" if nearest else ""
+        return f"({number(nearest.mean(comparison.axis))} @ {number(nearest.mean('AL_hyp'))})" if nearest else ""
 
     systems = [system for system in comparison.systems if system.label in cells and lags]
     return [{"System": each.label, **{f"Lag {lag:g}": cell(each, lag) for lag in lags}} for each in systems]
@@ -126,15 +128,17 @@ def _baseline_at(comparison: Comparison, baseline: str | None, lag: float) -> np
     for system in comparison.systems:
         if system.label == baseline:
             curve = system.curve
-            return curve.consecutive[0].bleu if curve.consecutive and not curve.simultaneous else curve.bleu_at(lag)
+            return (
+                curve.consecutive[0].samples if curve.consecutive and not curve.simultaneous else curve.samples_at(lag)
+            )
     return None
 
 
 def image_table(comparison: Comparison) -> Table:
     caption = (
-        "BLEU on the sentences that have an image: with their own, with another's and with none. It is compared at "
-        "equal lag where the curves allow it and otherwise at the same setting, with the paired test of the right "
-        f"image's gain. {UNCERTAINTY}"
+        f"{comparison.axis} on the sentences that have an image: with their own, with another's and with none. "
+        "It is compared at equal lag where the curves allow it and otherwise at the same setting, with the paired "
+        f"test of the right image's gain. {UNCERTAINTY}"
     )
     table = Table("images", "Does the image help?", caption, [], [])
     for system, sentences in map(System.on_pictured, comparison.systems):
@@ -146,9 +150,14 @@ def image_table(comparison: Comparison) -> Table:
             }
             row |= {image.capitalize(): "" for image in IMAGES} | {f"Right - {image}": "" for image in IMAGES[1:]}
             for image, samples in by_image.items():
-                bleu = Estimate.of(samples)
-                row[image.capitalize()] = (bleu.text, bleu.interval)
-                record: dict[str, Any] = {"system": system.label, "setting": where, "image": image, **bleu.record()}
+                score = Estimate.of(samples)
+                row[image.capitalize()] = (score.text, score.interval)
+                record: dict[str, Any] = {
+                    "system": system.label,
+                    "setting": where,
+                    "image": image,
+                    **score.record(comparison.axis),
+                }
                 if image != "right" and "right" in by_image:
                     gain = Gain.of(by_image["right"], samples)
                     row[f"Right - {image}"] = gain.cell
@@ -159,18 +168,20 @@ def image_table(comparison: Comparison) -> Table:
 
 
 def _image_conditions(system: System, lags: tuple[float, ...]) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """Wherever two conditions can be compared: a name for the place, and each condition's samples of BLEU."""
+    """Wherever two conditions can be compared: a name for the place, and each condition's samples."""
     if len(system.curves) == 1:
         return
     interpolated: set[str] = set()
     for lag in lags:
-        reached = {image: bleu for image, curve in system.curves.items() if (bleu := curve.bleu_at(lag)) is not None}
+        reached = {
+            image: score for image, curve in system.curves.items() if (score := curve.samples_at(lag)) is not None
+        }
         if len(reached) > 1:
             interpolated |= set(reached)
             yield f"lag {lag:g}", reached
     for setting in system.curve.settings:
         same = {
-            image: other.bleu
+            image: other.samples
             for image, curve in system.curves.items()
             for other in curve.settings
             if other.policy == setting.policy
@@ -225,7 +236,8 @@ def cost_table(comparisons: list[Comparison]) -> Table:
 
 def overview_table(comparisons: list[Comparison], mains: list[Table]) -> Table:
     """The main tables side by side, which for several language pairs is the table of a paper."""
-    caption = "BLEU @ AL_hyp at each system's operating point. Columns cannot be compared with each other. "
+    axis = comparisons[0].axis
+    caption = f"{axis} @ AL_hyp at each system's operating point. Columns cannot be compared with each other. "
     caption += " ".join(f"({place}) {comparison.title}." for place, comparison in enumerate(comparisons, 1))
     columns = [f"({place}) {comparison.pair}, {comparison.split}" for place, comparison in enumerate(comparisons, 1)]
     rows: dict[tuple[str, str], dict[str, Cell]] = {}
@@ -236,6 +248,6 @@ def overview_table(comparisons: list[Comparison], mains: list[Table]) -> Table:
             label = record["system"]
             policy = record["policy"] if labels.count(label) > 1 else ""
             row = rows.setdefault((label, policy), {"System": label, "Policy": policy, **dict.fromkeys(columns, "")})
-            row[column] = f"{shown['BLEU']} @ {shown['AL_hyp']}"
+            row[column] = f"{shown[axis]} @ {shown['AL_hyp']}"
             records.append({"comparison": comparison.title} | record)
     return Table("overview", "Overview", caption, list(rows.values()), records)

@@ -28,19 +28,20 @@ def write_report(
     baseline: str | None = None,
     lag: float | None = None,
     published: str | None = None,
+    metric: str | None = None,
     only: Container[Point] | None = None,
 ) -> str:
     """Writes the report into `out`, and returns its main tables as plain text.
 
     `baseline` is the label of the system that the others are tested against, `lag` the most validation AL_hyp that an
     operating point may have, and `published` the name of a set of figures in `published.csv`.
-    `only` leaves out all other points.
+    `metric` takes the place of BLEU in the plots, intervals and tests. `only` leaves out all other points.
     """
     lag = DEFAULT_LAG if lag is None else lag
     if math.isnan(lag):
         raise UserError("The lag must be a number")
     figures = load_published(published) if published else []
-    comparisons = load_comparisons(run_dirs, only)
+    comparisons = load_comparisons(run_dirs, only, metric or "BLEU")
     if not comparisons:
         raise UserError("Name at least one run folder")
     labels = list(dict.fromkeys(system.label for comparison in comparisons for system in comparison.systems))
@@ -74,7 +75,9 @@ def _write(
     for place, comparison in enumerate(comparisons, 1):
         suffix = "" if place == 1 else f"-{file_name(place, comparison.pair, comparison.split)}"
         same_pair = [figure for figure in figures if figure.pair == comparison.pair.lower()]
-        comparable = [figure for figure in same_pair if not figure.differences(comparison)]
+        comparable = [
+            figure for figure in same_pair if not figure.differences(comparison) and comparison.axis == "BLEU"
+        ]
         save_curves(comparison, comparable, labels, out / f"curves{suffix}")
         section = Section(comparison, _tables(comparison, lag, baseline, same_pair), out / f"curves{suffix}.png")
         for table in section.tables:
@@ -121,7 +124,7 @@ def _markdown(sections: list[Section], overview: Table | None, costs: Table, not
     for section in sections:
         blocks.append(f"## {formats.escape_markdown(section.comparison.title)}\n")
         blocks.append(f"sacrebleu: {formats.escape_markdown(section.comparison.signature)}\n")
-        blocks.append(f"![BLEU against lag]({section.plot.name})\n")
+        blocks.append(f"![Quality against lag]({section.plot.name})\n")
         blocks += map(formats.as_markdown, section.tables)
     if costs.rows:
         blocks += ["## All systems\n", formats.as_markdown(costs)]

@@ -26,6 +26,7 @@ class Objective(HasOptions, nn.Module):
 
     trains_head: ClassVar[str | type[Head] | None] = None  # that it adds, and trains with the translator frozen
     translators: ClassVar[tuple[str, ...]] = ("own",)  # that it can work on: also "pretrained"
+    needs_architecture: ClassVar[str | None] = None  # this one, or one that extends it
     needs_any_cell: ClassVar[bool] = False  # it scores cells of the lattice that lie on no one path
     needs_added_fusion: ClassVar[bool] = False  # it has nothing else to train
     default_policy: str | type[Policy] | None = None  # None keeps that of the model that it starts from

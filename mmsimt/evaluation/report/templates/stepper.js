@@ -48,12 +48,35 @@ function reveal(line, count, before) {
 }
 
 function setUp(box) {
-  const { texts, systems, words } = JSON.parse(box.querySelector("script").textContent);
-  const input = box.querySelector("input");
+  const { texts, systems, words, pictured, axis } = JSON.parse(box.querySelector("script").textContent);
+  const control = (name) => box.querySelector(`[name="${name}"]`);
+  const input = control("number");
   const clamp = (value, last) => Math.max(0, Math.min(last, value));
-  let sentence, step, states, sourceRow, systemRows;
+  let listed, rank, step, states, sourceRow, systemRows;
+
+  // The sentences that pass the search, with the largest difference first.
+  function list() {
+    const wanted = control("search").value.normalize().trim().toLowerCase();
+    const has = (place) => [...texts[place], ...systems.map(({ sentences }) => sentences[place][1])].some((text) => text?.toLowerCase().includes(wanted));
+    listed = [...texts.keys()].filter((place) => (!control("pictured").checked || pictured[place] === "1") && (!wanted || has(place)));
+    const [first, second] = ["first", "second"].map((name) => systems[control(name).value]);
+    const difference = (place) => first.sentences[place][3] - (second?.sentences[place][3] ?? 0);
+    if (first) listed.sort((one, other) => difference(other) - difference(one));
+    control("second").parentElement.hidden = !first;
+    showSentence(0);
+  }
+
+  // A number that the search has left out clears the search.
+  function goTo(place) {
+    if (!listed.includes(place)) {
+      [control("search").value, control("pictured").checked] = ["", false];
+      list();
+    }
+    showSentence(listed.indexOf(place));
+  }
 
   function showStep(wanted) {
+    if (!listed.length) return;
     step = clamp(wanted, states.length - 1);
     const now = states[step];
     const before = states[Math.max(step - 1, 0)];
@@ -63,7 +86,10 @@ function setUp(box) {
   }
 
   function showSentence(wanted) {
-    sentence = clamp(wanted, texts.length - 1);
+    rank = clamp(wanted, listed.length - 1);
+    box.querySelector(".found").textContent = listed.length ? `${rank + 1} of ${listed.length} listed` : "No sentence has that.";
+    if (!listed.length) return box.querySelector("tbody").replaceChildren();
+    const sentence = listed[rank];
     input.value = sentence + 1;
     const [source, reference] = texts[sentence];
     const outputs = systems.map((system) => system.sentences[sentence]);
@@ -72,7 +98,10 @@ function setUp(box) {
     states = timeline(sourceLength, delays);
     sourceRow = row("Source", "", source, Array.from({ length: sourceLength }, (_, position) => position + 1), [], words);
     sourceRow.className = "source";
-    systemRows = systems.map(({ label, policy }, system) => row(label, policy, ...outputs[system].slice(1), words));
+    systemRows = systems.map(({ label, policy }, system) => {
+      const [, text, own, score, marks] = outputs[system];
+      return row(label, `${policy}, ${axis} ${score}`, text, own, marks, words);
+    });
     box.querySelector("tbody").replaceChildren(sourceRow, ...systemRows, row("Reference", "", reference ?? "", [], [], false));
     showStep(0);
   }
@@ -82,17 +111,26 @@ function setUp(box) {
     ArrowLeft: () => showStep(step - 1),
     Home: () => showStep(0),
     End: () => showStep(Infinity),
-    ArrowDown: () => showSentence(sentence + 1),
-    ArrowUp: () => showSentence(sentence - 1),
+    ArrowDown: () => showSentence(rank + 1),
+    ArrowUp: () => showSentence(rank - 1),
   };
   box.addEventListener("keydown", (event) => {
-    if (event.target === input || event.altKey || event.ctrlKey || event.metaKey || !keys[event.key]) return;
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.target === input && (keys[event.key] || event.key === "Enter")) box.focus(); // which also takes its number
+    const typing = event.target.matches("select") || (event.target === control("search") && !/Up|Down/.test(event.key));
+    if (typing || !keys[event.key]) return;
     event.preventDefault();
     keys[event.key]();
   });
   box.querySelectorAll("button").forEach((button) => button.addEventListener("click", keys[button.dataset.key]));
-  input.addEventListener("change", () => showSentence(Math.round(Number(input.value)) - 1));
-  showSentence(0);
+  input.addEventListener("change", () => goTo(clamp(Math.round(Number(input.value)) - 1, texts.length - 1)));
+  for (const name of ["first", "second"]) {
+    control(name).append(...systems.map(({ label, policy }, place) => new Option(`${axis} of ${label}, ${policy}`, place)));
+  }
+  control("second").append(new Option("nothing", ""));
+  control("second").selectedIndex = 1;
+  for (const name of ["search", "first", "second", "pictured"]) control(name).addEventListener("input", list);
+  list();
 }
 
 document.querySelectorAll(".stepper").forEach(setUp);

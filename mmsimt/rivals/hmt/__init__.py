@@ -1,0 +1,1 @@
+"""The Hidden Markov Transformer (Zhang and Feng 2023)."""

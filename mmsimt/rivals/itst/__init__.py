@@ -1,0 +1,1 @@
+"""Information-transport-based simultaneous translation (Zhang and Feng 2022)."""

@@ -1,0 +1,1 @@
+"""The non-autoregressive streaming Transformer (Ma et al. 2023)."""
