@@ -22,7 +22,8 @@ PUBLIC: dict[Any, tuple[str, ...]] = {
 }
 HEADING = """# Python reference
 
-`scripts/api_reference.py` makes this page from the docstrings. [Python](python.md) has examples, and [plug-ins](plugins.md) the classes that you extend.
+`scripts/api_reference.py` makes this page from the docstrings. [Python](python.md) has examples, and
+[plug-ins](plugins.md) the classes that you extend.
 """
 
 

@@ -120,7 +120,9 @@ class Translator:
         results = {place: [Translation("", [], 0)] * len(chosen) for place in range(len(lines))}
         finished: dict[int, list[list[Writer]]] = {}  # [line][sentence][policy], until the line is whole
         rows = sum(2 * policy.beam if isinstance(policy, Consecutive) else 1 for policy in chosen)  # for one sentence
-        for batch in _batches(read, max(1, 4 * batch_size // max(4, rows))):
+        # The rows of one sentence share our own networks' caches of it. A pretrained one's are larger, and not shared.
+        size = batch_size // max(2, rows) if self.model.card.pretrained else 4 * batch_size // max(4, rows)
+        for batch in _batches(read, max(1, size)):
             places = dict.fromkeys(place for place, _ in batch)
             regions = {place: self.regions(None if images is None else images[place]) for place in places}
             hypotheses = []

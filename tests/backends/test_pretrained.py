@@ -12,7 +12,9 @@ import sentencepiece
 import tokenizers
 import torch
 import transformers
+from fastapi.testclient import TestClient
 from safetensors.torch import load_file
+from simuleval.data.segments import TextSegment
 
 import mmsimt
 from mmsimt import Translator, UserError
@@ -26,6 +28,11 @@ from mmsimt.models.heads import Heads, SentenceTagger
 from mmsimt.models.hub.network import SignalHead
 from mmsimt.models.model import Model
 from mmsimt.policies import parse_policy
+from mmsimt.serving.limits import Limits
+from mmsimt.serving.offers import Offer
+from mmsimt.serving.server import create_app
+from mmsimt.serving.service import Service
+from mmsimt.serving.simuleval_agent import Agent
 from mmsimt.training.loop import Trainer
 from mmsimt.training.objectives import adapt
 from mmsimt.training.objectives.prefixes import score_prefixes
@@ -151,7 +158,7 @@ class Theirs:
         ids = self.tokenizer(
             {"t5": "translate English to German: ", "marian": ">>deu<< "}.get(self.family, "") + line
         ).input_ids
-        return ids if complete else ids[: ids.index(self.tokenizer.eos_token_id)]
+        return ids if complete or self.family != "t5" else ids[: ids.index(self.tokenizer.eos_token_id)]
 
     def generate(self, line, most):
         source = torch.tensor([self.source(line)])
@@ -483,3 +490,17 @@ def test_local_agreement_in_chunks_writes_only_after_whole_chunks(folders):
     translator = Translator.load(f"hf:{folders('marian')}", "cpu", "en-de")
     for result in translator.translate(LINES, "local-agreement:n=1,chunk=3"):
         assert all(delay % 3 == 0 or delay == result.source_length for delay in result.delays)
+
+
+def test_the_server_and_the_simuleval_agent_take_one(folders):
+    name = f"hf:{folders('marian')}"
+    translator = Translator.load(name, "cpu", "en-de")
+    (expected,) = translator.translate(LINES[:1])
+    client = TestClient(create_app(Service([Offer("marian", translator)], Limits())), "http://localhost")
+    assert client.post("/translate", json={"sentences": LINES[:1]}).json()["translations"][0]["text"] == expected.text
+    with client.websocket_connect("ws://localhost/stream") as stream:
+        stream.send_json({"text": LINES[0], "final": True})
+        assert stream.receive_json()["delays"] == expected.delays
+    options = {"pair": "en-de", "device": "cpu", "plugin": [], "tokenized": False, "segment": False}
+    agent = Agent(SimpleNamespace(model=name, policy=None, image=None, **options))
+    assert agent.pushpop(TextSegment(content=LINES[0], finished=True)).content == expected.text

@@ -1,5 +1,6 @@
 """From `hf:NAME` to a model's tokenisers, which carry what runs it."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ def load_translator(wanted: Pretrained, direction: Direction) -> tuple[Vocabular
     written = [direction.target] if hears else [direction.source, direction.target]
     if unspaced := [*filter(is_unspaced, written)]:
         raise UserError(f"Pretrained models cannot yet take a script without spaces, as {unspaced[0]} has")
+    gc.collect()  # an earlier model's layers refer to themselves, so its weights may still be in memory
     with loading(f"hf:{wanted.name}"):
         weights = fetch_weights(name, revision, (SAFETENSORS, TORCH_WEIGHTS))
         found = digest([*map(checksum, weights)]) if local else weights[0].parent.name

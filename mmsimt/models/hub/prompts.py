@@ -16,6 +16,7 @@ class Prompt(NamedTuple):
     before: list[int]  # the source
     closing: list[int]  # after a source that is complete
     start: list[int]  # before the translation
+    closes_prefixes: bool = True  # most families have never seen a source without `closing`, and babble on one
 
 
 def make_prompt(model: Any, tokenizer: Any, source: str, target: str) -> Prompt:
@@ -35,7 +36,8 @@ def _t5(model: Any, tokenizer: Any, source: str, target: str) -> Prompt:
     if pairs and not model.config.is_gated_act and f"{source}-{target}" not in pairs:
         raise UserError(f"it does not translate {source}-{target}. Its pairs: {', '.join(pairs)}")
     before = _encode(tokenizer, f"translate {english_name(source)} to {english_name(target)}:")
-    return Prompt(before, [tokenizer.eos_token_id], [model.generation_config.decoder_start_token_id])
+    start = [model.generation_config.decoder_start_token_id]
+    return Prompt(before, [tokenizer.eos_token_id], start, closes_prefixes=model.config.is_gated_act)
 
 
 def _marian(model: Any, tokenizer: Any, source: str, target: str) -> Prompt:

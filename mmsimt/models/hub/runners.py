@@ -174,7 +174,8 @@ class EncoderDecoder(Runner):
         return self._finish(contexts, output, wanted, _spans(pasts))
 
     def _source(self, context: Context) -> Sequence[int]:
-        return *self.prompt.before, *context.source, *(self.prompt.closing if context.closed else ())
+        prompt = self.prompt
+        return *prompt.before, *context.source, *(prompt.closing if context.closed or prompt.closes_prefixes else ())
 
     def _source_mask(self, contexts: Sequence[Context]) -> Tensor:
         lengths = [len(self._source(each)) for each in contexts]

@@ -44,7 +44,7 @@ class HmtObjective(Objective):
 
 
 def forward_algorithm(emissions: Tensor, logits: Tensor, moments: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """For each sentence: the log-likelihood, and the expected lag behind the first states, as a mean over its pieces.
+    """For each sentence: the log-likelihood, and the expected lag behind the first states, as a mean where there is any.
 
     The three tensors are [batch, target pieces, states]: log-probabilities of the piece, logits of writing, and source
     pieces seen. The states are asked in turn, from the first that has seen as much as the last writer. The last writes.
@@ -62,4 +62,4 @@ def forward_algorithm(emissions: Tensor, logits: Tensor, moments: Tensor, length
     joint, prior = torch.stack(sums, dim=2)
     likelihood = joint.logsumexp(2).gather(1, lengths[:, None] - 1)[:, 0]
     extra = (prior.exp() * (moments - moments[..., :1])).sum(2) * prefix_mask(lengths, moments.shape[1])
-    return likelihood, extra.sum(1) / lengths
+    return likelihood, extra.sum(1) / (extra > 0).sum(1).clamp(min=1)
