@@ -1,9 +1,11 @@
 """Reads any recording that PyAV reads, as one channel at 16 kHz."""
 
+import io
+import queue
 import re
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +16,7 @@ from mmsimt_common.errors import UserError, missing_extra
 
 STANDARD_INPUT = "-"
 SLACK = 0.5  # seconds, by which a container may overstate its length
+FRAMES_AHEAD = 5000  # some minutes
 END_BYTES = 1 << 16  # an Ogg page has at most this many
 OGG_LAST_PAGE = 4
 UNKNOWN_SIZE = 0x7FFF0000  # from here on, a WAV's size is what a program wrote that could not go back to its header
@@ -25,7 +28,7 @@ def read_audio(name: str | Path, size: int) -> Iterator[np.ndarray]:
     """Blocks of `size` samples, but for the last. A fault is raised after all that came before it."""
     waiting = np.zeros(0, np.float32)
     try:
-        for samples in _read(name):
+        for samples in _read(name) if Path(name).is_file() else _ahead(_read(name)):
             waiting = np.concatenate([waiting, np.nan_to_num(samples).clip(-1, 1)])
             while len(waiting) >= size:
                 yield waiting[:size]
@@ -36,6 +39,25 @@ def read_audio(name: str | Path, size: int) -> Iterator[np.ndarray]:
     yield waiting
 
 
+def _ahead(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """A thread empties the pipe while the models work, or a program that records would lose sound."""
+    waiting: queue.Queue[np.ndarray | Exception | None] = queue.Queue(FRAMES_AHEAD)
+
+    def read() -> None:
+        try:
+            for samples in frames:
+                waiting.put(samples)
+            waiting.put(None)
+        except Exception as error:
+            waiting.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while (item := waiting.get()) is not None:
+        if isinstance(item, Exception):
+            raise item
+        yield item
+
+
 def _read(name: str | Path) -> Iterator[np.ndarray]:
     try:
         import av
@@ -43,8 +65,7 @@ def _read(name: str | Path) -> Iterator[np.ndarray]:
         raise missing_extra("Reading audio", "speech") from None
     piped = str(name) == STANDARD_INPUT
     shown, count = "Standard input" if piped else name, 0
-    raw: Any = nullcontext(sys.stdin.buffer.raw) if piped else Path(name).open("rb", buffering=0)  # type: ignore[union-attr]  # noqa: SIM115
-    with raw as file:
+    with io.FileIO(sys.stdin.fileno() if piped else name, closefd=not piped) as file:
         head, tail, size = _read_ends(file) if file.seekable() else (b"", b"", -1)
         if not size:
             raise UserError(f"{shown} is empty")

@@ -17,7 +17,7 @@ from mmsimt.policies import Policy, parse_policy
 from mmsimt.policies.offline import AlignAtt, LocalAgreement
 from mmsimt.policies.rules import Consecutive
 from mmsimt.stages.base import SAMPLE_RATE, Clock, Stretch
-from mmsimt.stages.voice_activity import Speech, VoiceActivity
+from mmsimt.stages.voice_activity import Speech, VoiceActivity, load_detector
 from mmsimt_common.devices import choose_device, fast_half
 from mmsimt_common.errors import UserError
 
@@ -27,6 +27,7 @@ STEP = SAMPLE_RATE // 2  # samples between two passes of the model, at the least
 MOST_AT_ONCE = 4 * SAMPLE_RATE
 PIECES_PER_FRAME = 0.5  # at the most; twice what a fast speaker needs
 LONG_PAUSE = 1.5  # seconds, after which a sentence is over whatever its punctuation
+PUNCTUATION = {",": 1, ".": 2, "?": 2, "!": 2}  # how good a place to cut the audio
 # In frames, of which a second has 50:
 FIRST_PASS = 60
 WINDOW = 450  # past this, the audio of words that are written is dropped
@@ -56,6 +57,7 @@ class Recognizer:
 
         The default precision is bfloat16 on a device that has it.
         """
+        load_detector()  # a missing extra is named before anything is downloaded
         if not is_speech_model(model):
             raise UserError(f"{model} is not a speech model. Name a Whisper, such as {DEFAULT_RECOGNIZER}.")
         chosen, pair = choose_device(device), pair or f"{ANY_LANGUAGE}-en"
@@ -154,10 +156,7 @@ class Listener:
         usable = [place for place in usable if peaks[place - 2] <= peaks[place]]
         if not usable:
             return
-        cut = max(
-            usable,
-            key=lambda place: (texts[pieces[place - 2]] in (".", "?", "!"), texts[pieces[place - 2]] == ",", place),
-        )
+        cut = max(usable, key=lambda place: (PUNCTUATION.get(texts[pieces[place - 2]], 0), place))
         frames = sound.heard.samples[: FRAME * len(sound.heard)].reshape(-1, FRAME)
         first = max(peaks[cut - 2], peaks[cut] - 10)
         frame = first + int(np.square(frames[first : peaks[cut] + 1]).sum(1).argmin())

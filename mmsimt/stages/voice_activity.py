@@ -28,7 +28,7 @@ class Speech(NamedTuple):
 
 
 @functools.cache
-def _detector() -> Any:
+def load_detector() -> Any:
     """Importing `silero_vad` would leave torch with one thread, so only its file is used."""
     package = importlib.util.find_spec("silero_vad")
     if package is None or package.origin is None:
@@ -43,7 +43,7 @@ def _detector() -> Any:
 
 class VoiceActivity:
     def __init__(self) -> None:
-        self._detector = _detector()
+        self._detector = load_detector()
         self._state = np.zeros((2, 1, 128), np.float32)
         self._waiting = np.zeros(OVERLAP, np.float32)
         self._before: deque[np.ndarray] = deque(maxlen=BLOCKS_BEFORE)
