@@ -28,5 +28,5 @@ systems:
   translator:
     init: multi30k
     policy: wait-k:k=4
-    training: {epochs: 4, batch_tokens: 2800, learning_rate: 2.5e-3, weight_decay: 0.15, warmup: 50, validate_every: 4}
+    training: {epochs: 3, batch_tokens: 2800, learning_rate: 2.5e-3, weight_decay: 0.15, warmup: 50, validate_every: 3}
     curves: {Consecutive: consecutive}

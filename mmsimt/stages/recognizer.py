@@ -1,6 +1,7 @@
 """Recognises or translates speech while it arrives, with Whisper in the engine that translates text."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from mmsimt.data.tokenizer import WordJoiner
 from mmsimt.decoding.engine import Engine
 from mmsimt.decoding.hypothesis import Hypothesis
 from mmsimt.models.hub.loading import takes_speech
-from mmsimt.models.hub.whisper import ANY_LANGUAGE, EARLIER_PIECES, FRAME, Heard
+from mmsimt.models.hub.whisper import ANY_LANGUAGE, EARLIER_PIECES, FRAME, Heard, Whisper
 from mmsimt.models.model import Model
 from mmsimt.policies import Policy, parse_policy
 from mmsimt.policies.offline import AlignAtt, LocalAgreement
@@ -89,8 +90,11 @@ class Listener:
 
     def __init__(self, recognizer: Recognizer, policy: str | Policy | None, clock: Clock) -> None:
         self._model, self._policy, self._clock = recognizer.model, recognizer.policy(policy), clock
-        self._engine, self._activity = Engine(WhisperBackend(self._model)), VoiceActivity()
+        backend = WhisperBackend(self._model)
+        self._engine, self._activity = Engine(backend), VoiceActivity()
         self._vocabulary = self._model.vocabularies.target
+        slow = self._model.network.device.type == "cpu" and not cast(Whisper, backend.runner).shortens
+        self._step = 2 * STEP if slow else STEP  # to keep up with the speaker
         self._joiner = WordJoiner(self._vocabulary)
         self._open: tuple[Sound, _Transcript] | None = None
         self._start = 0  # of the open sound, among all samples
@@ -120,7 +124,7 @@ class Listener:
         ends = speech.ends or len(sound.heard) >= LONGEST
         sound.hear(speech.samples, ends)
         # The detector's blocks do not divide a step, so a little less will do.
-        due = len(sound.heard) >= FIRST_PASS and len(sound.heard.samples) - self._passed >= 0.9 * STEP
+        due = len(sound.heard) >= FIRST_PASS and len(sound.heard.samples) - self._passed >= 0.9 * self._step
         if not ends and not due:
             return Stretch()
         self._passed = len(sound.heard.samples)

@@ -29,7 +29,9 @@ def test_hmt_sums_over_every_choice_of_states():
                 seen = moments[row, piece, state]
             total += chance * sum(emissions[row, piece, state] for piece, state in enumerate(path)).exp()
             lag += chance * sum(int(moments[row, at, state] - moments[row, at, 0]) for at, state in enumerate(path))
-        assert (likelihoods[row].item(), lags[row].item()) == pytest.approx((math.log(total), lag / (length if row == 0 else 2)))
+        assert (likelihoods[row].item(), lags[row].item()) == pytest.approx(
+            (math.log(total), lag / (length if row == 0 else 2))
+        )
 
 
 def test_itst_costs_and_curriculum_on_a_worked_example():

@@ -8,6 +8,7 @@ import wave
 
 import numpy as np
 import pytest
+import soxr
 import torch
 import transformers
 import yaml
@@ -15,7 +16,8 @@ import yaml
 from mmsimt import Cascade, Recognizer, Translator, UserError
 from mmsimt.models.hub import whisper
 from mmsimt.stages import recognizer as listening
-from mmsimt.stages.base import joined, sentences
+from mmsimt.stages.base import Clock, joined, sentences
+from mmsimt.stages.voices import load_voice
 
 TINY = "hf:openai/whisper-tiny"
 
@@ -39,16 +41,23 @@ def through(cascade, samples):
     return [each for block in blocks for each in cascade.push(block, final=block is blocks[-1])]
 
 
+def whole(recognizer, samples):
+    listener = listening.Listener(recognizer, "consecutive", Clock())
+    return listener._hear(listening.Speech(samples.astype(np.float32), 0, ends=True)).words
+
+
+@torch.inference_mode()
+def generated(samples, **settings):
+    processor = transformers.AutoProcessor.from_pretrained(TINY[3:])
+    features = processor(samples, sampling_rate=16_000, return_tensors="pt").input_features
+    pieces = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(TINY[3:]).generate(features, **settings)
+    return processor.decode(pieces[0], skip_special_tokens=True).split()
+
+
 def test_with_its_whole_window_it_writes_what_generate_writes(speech, monkeypatch):
     monkeypatch.setattr(whisper, "OTHERS_FRAMES", 1500)
     exact = Recognizer.load(TINY, "cpu", "en-en", "float32")
-    listener = listening.Listener(exact, "consecutive", Cascade(exact).clock)
-    ours = listener._hear(listening.Speech(speech.clips[1], 0, ends=True)).words
-    processor = transformers.AutoProcessor.from_pretrained(TINY[3:])
-    features = processor(speech.clips[1], sampling_rate=16_000, return_tensors="pt").input_features
-    with torch.inference_mode():
-        pieces = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(TINY[3:]).generate(features, language="en")
-    assert ours == processor.decode(pieces[0], skip_special_tokens=True).split()
+    assert whole(exact, speech.clips[1]) == generated(speech.clips[1], language="en")
 
 
 @pytest.mark.parametrize("policy", [None, "local-agreement:n=2"])
@@ -59,6 +68,13 @@ def test_words_come_while_the_sentence_is_spoken_and_a_pause_stalls_nothing(reco
         assert start < sentence.words[0].delay / 1000 < start + length + 0.3
         assert sentence.words[-1].delay / 1000 < start + length + 1.3
         assert sentence.spoken[0] / 1000 == pytest.approx(start, abs=0.5)
+
+
+def test_it_translates_german_as_generate_does():
+    voice = load_voice(None, "de")
+    samples = soxr.resample(voice.say([], ["Das Wetter ist heute sehr gut."], [], 0.8) / 2**15, voice.rate, 16_000)
+    exact = Recognizer.load(TINY, "cpu", "de-en", "float32")
+    assert whole(exact, samples) == generated(samples, language="de", task="translate")
 
 
 def test_silence_and_noise_give_no_words(recognizer):

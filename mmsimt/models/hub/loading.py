@@ -11,6 +11,7 @@ from mmsimt.data.tokenizer import Vocabularies
 from mmsimt.models.hub.languages import is_unspaced
 from mmsimt.models.hub.prompts import make_prompt
 from mmsimt.models.hub.runners import ChatModel, EncoderDecoder, Runner
+from mmsimt.models.hub.t5 import T5
 from mmsimt.models.hub.tokenizers import HubSource, HubTarget
 from mmsimt.models.hub.whisper import Whisper
 from mmsimt_common.errors import UserError
@@ -52,7 +53,8 @@ def load_translator(wanted: Pretrained, direction: Direction) -> tuple[Vocabular
             runner = Whisper(model.eval(), tokenizer, extractor, direction.source, direction.target)
         else:
             prompt = make_prompt(model, tokenizer, direction.source, direction.target)
-            runner = (EncoderDecoder if config.is_encoder_decoder else ChatModel)(model.eval(), prompt)
+            general = EncoderDecoder if config.is_encoder_decoder else ChatModel
+            runner = (T5 if config.model_type == "t5" else general)(model.eval(), prompt)
     identity = f"{name} {found} {direction.pair}"
     vocabularies = Vocabularies(HubSource(tokenizer, runner, identity), HubTarget(tokenizer, runner, identity))
     return vocabularies, Pretrained(name=name, revision=found)

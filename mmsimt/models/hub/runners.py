@@ -54,10 +54,25 @@ class Outputs(NamedTuple):
 
 @dataclass
 class Wanted:
+    """The places whose logits are asked for. The pass fills in their states."""
+
     rows: Tensor
     positions: Tensor
-    cache: Any
     states: Tensor | None = None
+
+
+class Cached(NamedTuple):
+    """For each layer, the keys and values of the target so far and of the source."""
+
+    own: list[tuple[Tensor, ...]]
+    seen: Tensor  # the mask of the target's, and of the new piece
+    cross: list[tuple[Tensor, ...]]
+
+
+class Decoded(NamedTuple):
+    logits: Tensor  # of the wanted places
+    attention: Sequence[Tensor]  # for each layer, [batch, heads, positions, keys]
+    layers: list[tuple[Tensor, ...]]  # as a `Past` has them
 
 
 _wanted: ContextVar[Wanted | None] = ContextVar("wanted", default=None)  # the server has two threads on one model
@@ -99,26 +114,31 @@ class Runner(ABC):
     def step_group(self, context: Context) -> int:
         return 0
 
-    def _call(self, rows: list[int], positions: list[int], cache: Any, **inputs: Any) -> tuple[Any, Wanted]:
+    def _wanted(self, rows: list[int], positions: list[int]) -> Wanted:
+        return Wanted(*self._tensor([rows, positions]))
+
+    def _call(self, wanted: Wanted, cache: Any, **inputs: Any) -> Any:
         """The model adds to `cache` in place."""
         inputs[self._cache_keyword] = cache
-        wanted = Wanted(self._tensor(rows), self._tensor(positions), cache)
         token = _wanted.set(wanted)
         try:
             with self._precision():
-                return self.model(**inputs, use_cache=True, output_attentions=True), wanted
+                return self.model(**inputs, use_cache=True, output_attentions=True)
         finally:
             _wanted.reset(token)
 
     def _precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.model.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
 
-    def _outputs(self, output: Any, wanted: Wanted, attention: Tensor, lengths: Tensor, pasts: list[Past]) -> Outputs:
+    def _outputs(
+        self, decoded: Decoded, wanted: Wanted, attention: Tensor, lengths: Tensor, spans: list[tuple[int, int]]
+    ) -> Outputs:
         """`attention` begins with the source, and `lengths` are each row's."""
         assert wanted.states is not None
         own = attention[..., : int(lengths.max())].float()
         own = own * prefix_mask(lengths[wanted.rows], own.shape[2])[:, None]
-        return Outputs(output.logits[:, 0], wanted.states.float(), own, pasts)
+        pasts = [Past(decoded.layers, row, *span) for row, span in enumerate(spans)]
+        return Outputs(decoded.logits, wanted.states.float(), own, pasts)
 
     def _padded(self, rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         """The ids and their mask. The filler is not the model's padding, from which M2M-100 would count positions."""
@@ -148,30 +168,36 @@ class EncoderDecoder(Runner):
                 encoded |= zip(new, self._encode(list(new.values())), strict=True)
         states = pad_sequence([encoded[context[:2]] for context in contexts], batch_first=True)
         targets = [(*self._start(each), *each.target) for each in contexts]
-        output, wanted = self._call(
-            *_wanted_positions(contexts, firsts, [*map(len, targets)]),
-            encoder_outputs=BaseModelOutput(last_hidden_state=states),
-            attention_mask=self._source_mask(contexts),
-            decoder_input_ids=self._padded(targets)[0],
-            cache=EncoderDecoderCache(DynamicCache(), DynamicCache()),
-        )
-        return self._finish(contexts, output, wanted, [(0, len(target)) for target in targets])
+        wanted = self._wanted(*_wanted_positions(contexts, firsts, [*map(len, targets)]))
+        decoded = self._decode(self._padded(targets)[0], states, self._source_mask(contexts), wanted)
+        return self._finish(contexts, decoded, wanted, [(0, len(target)) for target in targets])
 
     def step(self, contexts: Sequence[Context], pasts: Sequence[Past]) -> Outputs:
-        mask = self._source_mask(contexts)
+        mask, wanted = self._source_mask(contexts), self._wanted([*range(len(pasts))], [0] * len(pasts))
         own, seen = _align_right(pasts)
         cross = _gather([past._replace(start=0, stop=mask.shape[1]) for past in pasts], slice(2, 4), mask.shape[1])
-        shape = *mask.shape, self.model.config.d_model  # only its shape is looked at, since the cache has the rest
-        output, wanted = self._call(
-            [*range(len(pasts))],
-            [0] * len(pasts),
-            encoder_outputs=BaseModelOutput(last_hidden_state=cross[0][0].new_zeros(()).expand(shape)),
-            attention_mask=mask,
-            decoder_input_ids=self._tensor([each.target[-1:] for each in contexts]),
-            decoder_attention_mask=seen,
-            cache=EncoderDecoderCache(DynamicCache(own), DynamicCache(cross)),
+        # Only the shape of the encoder's states is looked at, since the cache has the rest.
+        states = cross[0][0].new_zeros(()).expand(*mask.shape, self.model.config.d_model)
+        pieces = self._tensor([each.target[-1:] for each in contexts])
+        decoded = self._decode(pieces, states, mask, wanted, Cached(own, seen, cross))
+        return self._finish(contexts, decoded, wanted, _spans(pasts))
+
+    def _decode(
+        self, pieces: Tensor, source: Tensor, mask: Tensor, wanted: Wanted, past: Cached | None = None
+    ) -> Decoded:
+        cache = EncoderDecoderCache(
+            *(DynamicCache(each) for each in ((past.own, past.cross) if past else (None, None)))
         )
-        return self._finish(contexts, output, wanted, _spans(pasts))
+        output = self._call(
+            wanted,
+            cache,
+            encoder_outputs=BaseModelOutput(last_hidden_state=source),
+            attention_mask=mask,
+            decoder_input_ids=pieces,
+            decoder_attention_mask=past.seen if past else None,
+        )
+        both = zip(_layers(cache.self_attention_cache), _layers(cache.cross_attention_cache), strict=True)
+        return Decoded(output.logits[:, 0], output.cross_attentions, [own + cross for own, cross in both])
 
     def _source(self, context: Context) -> Sequence[int]:
         prompt = self.prompt
@@ -194,16 +220,10 @@ class EncoderDecoder(Runner):
         return _mean_of_heads(layers, wanted)[..., len(self.prompt.before) :]
 
     def _finish(
-        self, contexts: Sequence[Context], output: Any, wanted: Wanted, spans: list[tuple[int, int]]
+        self, contexts: Sequence[Context], decoded: Decoded, wanted: Wanted, spans: list[tuple[int, int]]
     ) -> Outputs:
-        cache = wanted.cache
-        both = zip(_layers(cache.self_attention_cache), _layers(cache.cross_attention_cache), strict=True)
-        layers = [own + cross for own, cross in both]
-        attention = self._attention(contexts, output.cross_attentions, wanted)
-        lengths = self._tensor([len(each.source) for each in contexts])
-        return self._outputs(
-            output, wanted, attention, lengths, [Past(layers, row, *span) for row, span in enumerate(spans)]
-        )
+        attention = self._attention(contexts, decoded.attention, wanted)
+        return self._outputs(decoded, wanted, attention, self._tensor([len(each.source) for each in contexts]), spans)
 
 
 class ChatModel(Runner):
@@ -220,41 +240,39 @@ class ChatModel(Runner):
         before, rows = len(self.prompt.before), [(*each.source, *self.prompt.start, *each.target) for each in contexts]
         if self._instruction is None or self._instruction[0][0].device != self.model.device:
             with torch.autocast(self.model.device.type, enabled=False), torch.inference_mode(False), torch.no_grad():
-                _, wanted = self._call([0], [0], input_ids=self._tensor([self.prompt.before]), cache=DynamicCache())
-            self._instruction = _layers(wanted.cache)
-        cache = DynamicCache([tuple(each.expand(len(rows), -1, -1, -1) for each in own) for own in self._instruction])
-        output, wanted = self._call(
-            *_wanted_positions(contexts, firsts, [*map(len, rows)]),
-            input_ids=self._padded(rows)[0],
-            cache=cache,
-        )
-        return self._finish(contexts, output, wanted, [(0, before + len(row)) for row in rows])
+                instruction = self._tensor([self.prompt.before])
+                self._instruction = self._decode(self._wanted([0], [0]), None, input_ids=instruction).layers
+        shared = [tuple(each.expand(len(rows), -1, -1, -1) for each in own) for own in self._instruction]
+        wanted = self._wanted(*_wanted_positions(contexts, firsts, [*map(len, rows)]))
+        decoded = self._decode(wanted, shared, input_ids=self._padded(rows)[0])
+        return self._finish(contexts, decoded, wanted, [(0, before + len(row)) for row in rows])
 
     def step(self, contexts: Sequence[Context], pasts: Sequence[Past]) -> Outputs:
-        own, seen = _align_right(pasts)
-        output, wanted = self._call(
-            [*range(len(pasts))],
-            [0] * len(pasts),
+        (own, seen), wanted = _align_right(pasts), self._wanted([*range(len(pasts))], [0] * len(pasts))
+        decoded = self._decode(
+            wanted,
+            own,
             input_ids=self._tensor([each.target[-1:] for each in contexts]),
             attention_mask=seen,
             position_ids=self._tensor([[past.stop - past.start] for past in pasts]),
-            cache=DynamicCache(own),
         )
-        return self._finish(contexts, output, wanted, _spans(pasts))
+        return self._finish(contexts, decoded, wanted, _spans(pasts))
+
+    def _decode(self, wanted: Wanted, past: list[tuple[Tensor, ...]] | None, **inputs: Tensor) -> Decoded:
+        cache = DynamicCache(past)
+        output = self._call(wanted, cache, **inputs)
+        return Decoded(output.logits[:, 0], output.attentions, _layers(cache))
 
     def _finish(
-        self, contexts: Sequence[Context], output: Any, wanted: Wanted, spans: list[tuple[int, int]]
+        self, contexts: Sequence[Context], decoded: Decoded, wanted: Wanted, spans: list[tuple[int, int]]
     ) -> Outputs:
         lengths, starts = self._tensor([[len(each.source) for each in contexts], [start for start, _ in spans]])
-        every = _mean_of_heads(output.attentions, wanted)
+        every = _mean_of_heads(decoded.attention, wanted)
         places = (
             starts[wanted.rows, None] + len(self.prompt.before) + torch.arange(int(lengths.max()), device=every.device)
         )
         attention = every.gather(2, places.clamp(max=every.shape[2] - 1)[:, None].expand(-1, every.shape[1], -1))
-        layers = _layers(wanted.cache)
-        return self._outputs(
-            output, wanted, attention, lengths, [Past(layers, row, *span) for row, span in enumerate(spans)]
-        )
+        return self._outputs(decoded, wanted, attention, lengths, spans)
 
 
 def _keep_wanted(_: nn.Module, inputs: tuple[Tensor]) -> Tensor | None:

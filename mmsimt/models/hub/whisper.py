@@ -16,7 +16,7 @@ from mmsimt_common.errors import UserError, unknown
 
 ANY_LANGUAGE = "auto"
 FRAME = 320  # samples at 16 kHz for each of the encoder's states: 20 ms
-# Whisper was trained on audio that is padded to 30 seconds. It needs much less, but stutters with too little.
+# Whisper was trained on audio that is padded to 30 seconds. To transcribe English it needs much less.
 LEAST_FRAMES = {512: 500}  # by the model's width: `base` is safe with 10 seconds, and `tiny` is not
 OTHERS_FRAMES = 1000
 LEAST_PADDING = 200
@@ -53,6 +53,7 @@ class Whisper(EncoderDecoder):
         start = tokenizer.convert_tokens_to_ids(["<|startoftranscript|>", *names, "<|notimestamps|>"])
         super().__init__(model, Prompt([], [], start))
         self._extractor, self._detects = extractor, bool(self._languages) and source == ANY_LANGUAGE
+        self._transcribes_english = source == target == "en"
         self._before_earlier = tokenizer.convert_tokens_to_ids("<|startofprev|>")
         config = model.config
         upper_half = range(config.decoder_layers // 2, config.decoder_layers)
@@ -73,8 +74,13 @@ class Whisper(EncoderDecoder):
         config = self.model.config
         return config.max_source_positions, config.max_target_positions - EARLIER_PIECES - len(self.prompt.start) - 1
 
+    @property
+    def shortens(self) -> bool:
+        """Whether it pads to less than 30 seconds. In harder tasks than English, that makes it invent text."""
+        return self._transcribes_english and self.model.device.type == "cpu"
+
     def _source(self, context: Context) -> Sequence[int]:
-        if self.model.device.type != "cpu":
+        if not self.shortens:
             return range(self.limits[0])
         frames = max(LEAST_FRAMES.get(self.model.config.d_model, OTHERS_FRAMES), len(context.source) + LEAST_PADDING)
         return range(min(frames + -frames % FRAMES_ROUNDED_TO, self.limits[0]))

@@ -44,7 +44,7 @@ class HmtObjective(Objective):
 
 
 def forward_algorithm(emissions: Tensor, logits: Tensor, moments: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """For each sentence: the log-likelihood, and the expected lag behind the first states, as a mean where there is any.
+    """For each sentence: the log-likelihood, and the mean expected lag behind the first states, where there is any.
 
     The three tensors are [batch, target pieces, states]: log-probabilities of the piece, logits of writing, and source
     pieces seen. The states are asked in turn, from the first that has seen as much as the last writer. The last writes.
