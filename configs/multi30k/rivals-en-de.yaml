@@ -30,7 +30,7 @@ systems:
 
   hmt:
     model: {architecture: hmt, options: {first: 2, states: 4}}
-    training: {objective: hmt, epochs: 14}
+    training: {objective: hmt, epochs: 13}
     curves:
       HMT: hmt:threshold=0.1/0.3/0.5/0.7/0.9
 
@@ -49,13 +49,13 @@ systems:
 
   nast-ctc:
     model: *nast
-    training: {objective: nast, teacher: translator, distillation: closest, epochs: 10}
+    training: {objective: nast, teacher: translator, distillation: closest, epochs: 7}
     curves: {}
 
   # Every slot sees the whole source, so this is the usual non-autoregressive translator.
   nat:
     model: {architecture: nast, options: {lookahead: 1000}}
-    training: {objective: nast, teacher: translator, distillation: closest, epochs: 11}
+    training: {objective: nast, teacher: translator, distillation: closest, epochs: 8}
     curves:
       Non-autoregressive: consecutive
 

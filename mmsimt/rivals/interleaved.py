@@ -1,6 +1,7 @@
 """The decoder that the rivals share."""
 
 from collections.abc import Callable
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -16,7 +17,7 @@ class Interleaved(Transformer):
     """
 
     scores_any_cell = False
-    backend = ReplayingBackend
+    backend: ClassVar[Any] = ReplayingBackend
 
     def decode(
         self,

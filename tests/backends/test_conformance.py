@@ -98,6 +98,8 @@ FUSED = [
     {"fusion": "adapter", "fusion_options": {"margin": 0}},
     {"architecture": "gru", "fusion": "attention"},
     {"architecture": "gru", "fusion": "encoder"},
+    {"architecture": "hmt", "fusion": "attention"},
+    {"architecture": "itst", "fusion": "concat"},
     {"architecture": "examples.deeper.Deeper", "fusion": "examples.gated.Gated"},
 ]
 

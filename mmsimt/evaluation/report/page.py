@@ -48,7 +48,7 @@ def _traces(comparison: Comparison, lag: float) -> dict[str, Any] | None:
     logs = [setting.results[0].instances() for _, setting in rows]
     systems: list[dict[str, Any]] = []
     for (system, setting), log, aligned in zip(rows, logs, align_logs(logs), strict=True):
-        plain = _without_picture(system, setting) or [None] * len(log)
+        plain: Sequence[Instance | None] = _without_picture(system, setting) or [None for _ in log]
         scores = setting.results[0].sentence_scores.round(1).tolist()
         sentences = list(map(_sentence, log, plain, aligned, scores))
         systems.append({"label": system.label, "policy": setting.policy, "sentences": sentences})

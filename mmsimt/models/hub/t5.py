@@ -34,7 +34,8 @@ class T5(EncoderDecoder):
         stack, config, length = self.model.decoder, self.model.config, (past.seen if past else pieces).shape[1]
         bias, source_bias = self._position_biases()[1][..., length - pieces.shape[1] : length, :length], _hiding(mask)
         bias = bias + _hiding(past.seen) if past else bias
-        states, shares, layers = stack.embed_tokens(pieces), [], []
+        states, shares = stack.embed_tokens(pieces), []
+        layers: list[tuple[Tensor, ...]] = []
         with self._precision():
             for depth, block in enumerate(stack.block):
                 own, cross, feed_forward = block.layer
