@@ -49,7 +49,8 @@ def test_numbers_come_through_a_model_that_has_never_seen_one(translator):
 def test_no_policy_lets_a_random_network_loop(untrained, architecture):
     translator, draw = untrained(architecture=architecture), random.Random(0)
     lines = [" ".join(draw.sample(sorted(set(LINE.lower().split())), 6)) for _ in range(8)]
-    for results in translator.sweep(lines, [*POLICIES.built_in, "consecutive:beam=3"], tokenized=True):
+    general = [name for name in POLICIES.built_in if not POLICIES.find(name).needs_architecture]
+    for results in translator.sweep(lines, [*general, "consecutive:beam=3"], tokenized=True):
         assert any(result.text for result in results)
         assert not any(re.search(r" ((?:\S+ ){1,4})\1\1", f" {result.text} ") for result in results)
 

@@ -81,9 +81,10 @@ def test_decoding_sees_the_cells_that_training_scored(out, shapes):
     reader.source.regions = regions
     engine, hypothesis = translator.engine(), Hypothesis(reader.source, translator.policy("consecutive"))
     seen = []
+    engine.advance([hypothesis], max_steps=1)
     while not hypothesis.done:
-        engine.advance([hypothesis], max_steps=1)
         seen.append(engine.backend.predict([hypothesis]))
+        engine.advance([hypothesis], max_steps=1)
     target = [*hypothesis.pieces, model.vocabularies.target.end]
     batch = collate(
         (0,), np.array([reader.source.pieces]), np.array([target]), model.vocabularies, "word", model.output
