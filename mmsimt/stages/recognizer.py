@@ -146,7 +146,7 @@ class Listener:
 
         for place in range(self._taken, len(transcript.pieces)):
             if not place or transcript.pieces[place - 1] == self._vocabulary.word_end:
-                self._word_start = 1000 * (self._start + FRAME * sound.peaks[place]) // SAMPLE_RATE
+                self._word_start = 1000 * max(0, self._start + FRAME * sound.peaks[place]) // SAMPLE_RATE
             add(self._joiner.add(transcript.pieces[place]))
         add(self._joiner.flush() if ends else [])
         self._taken = len(transcript.pieces)

@@ -46,7 +46,8 @@ class VoiceActivity:
         self._detector = load_detector()
         self._state = np.zeros((2, 1, 128), np.float32)
         self._waiting = np.zeros(OVERLAP, np.float32)
-        self._before: deque[np.ndarray] = deque(maxlen=BLOCKS_BEFORE)
+        # Whisper drops a word that has no silence before it, as at the very start of a recording.
+        self._before = deque([np.zeros(BLOCK, np.float32)] * BLOCKS_BEFORE, BLOCKS_BEFORE)
         self._speaking, self._loud, self._quiet, self._judged = False, 0, 0, 0
 
     @property
