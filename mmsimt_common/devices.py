@@ -1,7 +1,10 @@
 """Which device to compute on."""
 
+import ctypes
+import gc
 import math
 import os
+import sys
 
 import torch
 
@@ -34,3 +37,10 @@ def fast_half(device: torch.device) -> bool:
 def host_memory() -> float:
     """In bytes; without end where the system does not say."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
+
+
+def release_memory() -> None:
+    """Tensors of ever new sizes leave gigabytes of holes in glibc's heap, which it does not give back by itself."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -1,6 +1,7 @@
 """`mmsimt adapt`: a run of `configs/adapt.yaml` on the user's text, of which only the model is kept."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -24,6 +25,7 @@ WORK = ".adapting"  # in the folder of the model, until that is finished
 MOST_LINES = 20_000  # that the segmenter learns from; the head takes a sample of them
 LEAST_LINES = 20
 HELD_OUT = 100
+KEPT_KERNELS = "64"  # hardly a shape comes twice, and the usual 1,024 take much memory
 WORDS = range(2, 61)  # in a line that is used; a longer one would cost as much as ten usual ones
 
 
@@ -34,6 +36,8 @@ def adapt(name: str, pair: str, text: Path, out: Path, lag: float, sentences: in
     work = out / WORK
     if out.exists() and not work.exists() and any(out.iterdir()):
         raise UserError(f"{out} is not empty")
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # oneDNN's, and torch's own of it
+        os.environ.setdefault(cache, KEPT_KERNELS)
     source, target = parse_pair(pair)
     training, held_out = _split(text)
     translator = Translator.load(name, device, pair)

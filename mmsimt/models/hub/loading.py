@@ -1,6 +1,5 @@
 """From `hf:NAME` to a model's tokenisers, which carry what runs it."""
 
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from mmsimt.models.hub.runners import ChatModel, EncoderDecoder, Runner
 from mmsimt.models.hub.t5 import T5
 from mmsimt.models.hub.tokenizers import HubSource, HubTarget
 from mmsimt.models.hub.whisper import Whisper
+from mmsimt_common.devices import release_memory
 from mmsimt_common.errors import UserError
 from mmsimt_common.files import checksum, digest
 from mmsimt_common.hub import SAFETENSORS, TORCH_WEIGHTS, fetch_weights, loading, refuse_missing_weights
@@ -28,7 +28,7 @@ def load_translator(wanted: Pretrained, direction: Direction) -> tuple[Vocabular
     written = [direction.target] if hears else [direction.source, direction.target]
     if unspaced := [*filter(is_unspaced, written)]:
         raise UserError(f"Pretrained models cannot yet take a script without spaces, as {unspaced[0]} has")
-    gc.collect()  # an earlier model's layers refer to themselves, so its weights may still be in memory
+    release_memory()  # an earlier model's layers refer to themselves, so its weights may still be in memory
     with loading(f"hf:{wanted.name}"):
         weights = fetch_weights(name, revision, (SAFETENSORS, TORCH_WEIGHTS))
         found = digest([*map(checksum, weights)]) if local else weights[0].parent.name

@@ -21,6 +21,7 @@ from mmsimt.policies.rules import Consecutive
 from mmsimt.training.objectives.base import Objective
 from mmsimt.training.objectives.prefixes import PrefixCells, score_prefixes
 from mmsimt.training.objectives.reinforce import roll_out
+from mmsimt_common.devices import release_memory
 from mmsimt_common.files import digest, replacing
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class AdaptObjective(Objective):
         targets = [[*each.pieces, self.model.vocabularies.target.end] for each in own]
         backend = cast("HuggingFaceBackend", backend_for(self.model))
         cells = score_prefixes(backend, [each.source for each in own], targets, self.options.band)
+        release_memory()
         if path:
             with replacing(path) as partial:
                 safetensors.torch.save_file(cells._asdict(), partial)
