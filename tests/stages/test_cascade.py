@@ -90,7 +90,8 @@ def test_speech_without_a_pause_keeps_the_window_short_and_loses_no_word(recogni
         words += joined(cascade.push(samples[start : start + 16_000])).words
         longest = max(longest, len(cascade.stages[0]._open[0].heard))
     words += joined(cascade.push(np.zeros(0), final=True)).words
-    assert longest <= listening.WINDOW + 100 < len(samples) / whisper.FRAME
+    # Past WINDOW it waits for a word to cut at, which may take a few passes.
+    assert longest < 1.5 * listening.WINDOW < len(samples) / whisper.FRAME
     assert plain(words) == plain(speech.lines * 4)
 
 
