@@ -1,6 +1,6 @@
 """From speech to its translation: a recogniser, sentence ends, a translator and a speaker, one after another."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -60,9 +60,8 @@ class Cascade:
 
     def translate(self, audio: str | Path) -> Iterator[Stretch]:
         """Of a file, or of standard input for `-`. If it breaks off, the error follows all that came before."""
-        blocks: Iterable[np.ndarray] = read_audio(audio, STEP)
         try:
-            for block in blocks:
+            for block in read_audio(audio, STEP):
                 yield from self.push(block)
         except (UserError, KeyboardInterrupt):
             yield from self.push(np.zeros(0), final=True)

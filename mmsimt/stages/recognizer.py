@@ -100,7 +100,7 @@ class Listener:
         self._start = 0  # of the open sound, among all samples
         self._taken = 0  # pieces of its transcript
         self._passed = 0  # samples of it at the last pass
-        self._word_start: int | None = None  # in milliseconds
+        self._word_start = 0  # in milliseconds
         self._earlier: list[int] = []
         self._in_sentence = False
 
@@ -142,7 +142,7 @@ class Listener:
         def add(words: list[str]) -> None:
             stretch.words += map(self._clock.word, words)
             stretch.heard += words
-            stretch.spoken += [self._word_start or 0] * len(words)
+            stretch.spoken += [self._word_start] * len(words)
 
         for place in range(self._taken, len(transcript.pieces)):
             if not place or transcript.pieces[place - 1] == self._vocabulary.word_end:
