@@ -158,14 +158,15 @@ def peer_rows(talk: Talk, recognizer: Recognizer, clone: Path, work: Path) -> It
 
 
 def long_rows(talk: Talk, recognizer: Recognizer, translator: Translator, minutes: int) -> Iterator[str]:
-    """The same minute again and again, so that their times compare."""
+    """The minutes that are shown have the same sound, so that their times compare. The others go round the talk."""
     yield "| Minute | Processor seconds | Peak memory, MB |\n|---|---|---|"
-    cascade, blocks = Cascade(recognizer, translator), talk.blocks(STEP)[: 60 * SAMPLE_RATE // STEP]
+    cascade, blocks, count = Cascade(recognizer, translator), talk.blocks(STEP), 60 * SAMPLE_RATE // STEP
+    endless = itertools.cycle(blocks)
     for minute in range(1, minutes + 1):
-        start = time.process_time()
-        for block in blocks:
+        start, shown = time.process_time(), minute <= 2 or minute % 10 == 0
+        for block in itertools.islice(itertools.cycle(blocks) if shown else endless, count):
             cascade.push(block)
-        if minute <= 2 or minute % 10 == 0:
+        if shown:
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             yield f"| {minute} | {time.process_time() - start:.1f} | {peak:,.0f} |"
 

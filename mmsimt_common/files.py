@@ -65,6 +65,12 @@ def check_drawing(out: Path, *inputs: Path | None) -> None:
         raise UserError(f"--out {out} exists, and mmsimt did not draw it. Give another name, or delete it.")
 
 
+def cache_folder() -> Path:
+    import pooch  # not in the environment that extracts features with detectron2
+
+    return Path(os.environ.get("MMSIMT_CACHE") or pooch.os_cache("mmsimt")).expanduser()
+
+
 def stamp(path: Path) -> tuple[str, int, int]:
     """Changes whenever the file is written to or replaced."""
     status = path.stat()

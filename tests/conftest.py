@@ -20,6 +20,7 @@ def one_thread():
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("MMSIMT_BACKEND", "torch")  # each architecture would take seconds to export; see test_exported.py
         yield
 
 

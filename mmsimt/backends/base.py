@@ -78,6 +78,7 @@ class Backend(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.device = model.network.device
+        self._device_type = self.device.type
         self.output = OutputPieces(model.vocabularies.target, model.output.pieces, self.device)
 
     @abstractmethod
@@ -117,13 +118,26 @@ class Backend(ABC):
             raise UserError("This model does not say where it attends")
         return prediction.extras["attention"]
 
+    def writing(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
+        """[batch]: the action head's logit for this prediction for these rows."""
+        if "writing" in prediction.extras:
+            return prediction.extras["writing"]
+        lag = self.tensor([row.read - row.written for row in rows])
+        return self.model.network.heads["action"](prediction.states, prediction.best, lag)
+
     def tensor(self, integers: Sequence[object]) -> Tensor:
         """Nested lists of integers, on the device."""
-        return torch.from_numpy(np.array(integers, dtype=np.int64)).to(self.device)
+        values = torch.from_numpy(np.array(integers, dtype=np.int64))
+        if self._device_type == "cuda":  # so that the host does not wait for the work before it
+            return values.pin_memory().to(self.device, non_blocking=True)
+        return values if self._device_type == "cpu" else values.to(self.device)
+
+    def pad(self, rows: Sequence[list[int]]) -> list[list[int]]:
+        longest, pad = max(map(len, rows)), self.model.vocabularies.source.pad
+        return [row + [pad] * (longest - len(row)) for row in rows]
 
     def padded(self, rows: Sequence[list[int]]) -> Tensor:
-        longest, pad = max(map(len, rows)), self.model.vocabularies.source.pad
-        return self.tensor([row + [pad] * (longest - len(row)) for row in rows])
+        return self.tensor(self.pad(rows))
 
     def see(self, sources: Sequence[Source]) -> Memory:
         """What the fusion makes of their pictures. The model must have a detector."""

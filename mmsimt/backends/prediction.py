@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +12,12 @@ from mmsimt.data.tokenizer import Tokenizer
 
 
 def best_places(scores: Tensor) -> Tensor:
-    """`argmax(1)`. On a CPU, numpy's is vectorised and torch's is not."""
-    return torch.from_numpy(scores.detach().numpy().argmax(1)) if scores.is_cpu else scores.argmax(1)
+    return torch.as_tensor(_quick(scores).argmax(1))
+
+
+def _quick(values: Tensor) -> Any:
+    """On a CPU, the same memory as numpy sees it: its calls cost less than torch's, and its argmax is vectorised."""
+    return (values.detach() if values.requires_grad else values).numpy() if values.is_cpu else values
 
 
 class OutputPieces:
@@ -24,15 +29,20 @@ class OutputPieces:
         self.ids = None if pieces is None else torch.from_numpy(pieces).to(device)
         special = tokenizer.special if pieces is None else np.searchsorted(pieces, tokenizer.special).tolist()
         self.special = torch.tensor(special, device=device)
-        self._never, self._end = self.special[:-1], special[-1]
+        allowed = torch.zeros(2, len(special), device=device)  # before the source has ended, and after
+        allowed[1, -1] = 1
+        self._special, self._bars, self._lifts = map(_quick, (self.special, allowed.log(), (1 - allowed).log()))
 
     def prediction(self, states: Tensor, logits: Tensor, may_end: Tensor) -> "Prediction":
         """Bars the special pieces in `logits`, but for the end in the rows that `may_end`."""
-        barred = logits.index_select(1, self.special)
-        logits.index_fill_(1, self._never, -torch.inf)
-        logits[:, self._end].masked_fill_(may_end == 0, -torch.inf)
-        barred[:, -1].masked_fill_(may_end == 1, -torch.inf)
-        return Prediction(states, logits, barred, self)
+        scores, rows = _quick(logits), _quick(may_end)
+        special = scores[:, self._special]
+        scores[:, self._special] = special + self._bars[rows]
+        return Prediction(states, logits, torch.as_tensor(special + self._lifts[rows]), self)
+
+    def select(self, weight: Tensor) -> Tensor:
+        """Their rows of the output layer."""
+        return weight if self.ids is None else weight[self.ids]
 
     def to_ids(self, places: Tensor) -> Tensor:
         return places if self.ids is None else self.ids[places]
@@ -66,10 +76,10 @@ class Prediction:
     @cached_property
     def best(self) -> Tensor:
         """[batch, 2]: the two best log-probabilities."""
-        first, places = self._first, self.places[:, None]
+        first, normalizer, places = self._first, self._normalizer, self.places[:, None]
         second = self.scores.scatter_(1, places, -torch.inf).amax(1, keepdim=True)
         self.scores.scatter_(1, places, first)
-        return torch.cat([first, second], dim=1) - self._normalizer
+        return torch.cat([first, second], dim=1) - normalizer
 
     @property
     def wants_to_end(self) -> Tensor:

@@ -58,7 +58,7 @@ def evaluate(
     test_set: TestSet,
     source: Path,
     specs: Sequence[str],
-    batch_size: int,
+    batch_size: int | None,
     filing: Filing | None,
     segment: bool,
     metrics: Metrics,

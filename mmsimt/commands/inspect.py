@@ -89,7 +89,7 @@ def _decode(
         raise UserError(f"--source must be one sentence of at least one word, and it has {len(readers)} sentences")
     readers[0].source.regions = regions
     decoded = Hypothesis(readers[0].source, translator.policy(policy))
-    translator.engine().advance([decoded])
+    translator.engine(1).advance([decoded])
     return readers[0], decoded
 
 

@@ -17,7 +17,7 @@ Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. By default, a GPU if there is one.")]
 PolicySpec = Annotated[str | None, typer.Option(help="As in wait-k:k=3. By default, the model's own.")]
 Tokenized = Annotated[bool, typer.Option("--tokenized", help="Text in and out is lower-cased and Moses-tokenised.")]
-BatchSize = Annotated[int, typer.Option(min=1, help="Sentences decoded together. It does not change the result.")]
+BatchSize = Annotated[int | None, typer.Option(min=1, help="Sentences decoded together: 128, or 1,024 on a GPU.")]
 Features = Annotated[Path | None, typer.Option(help="A feature file; needs --image-list.")]
 ImageList = Annotated[Path | None, typer.Option(help="One image name per sentence.")]
 Picture = Annotated[Path | None, typer.Option(help="One picture for all the sentences.")]
@@ -28,8 +28,8 @@ Unfinished = Annotated[bool, typer.Option("--unfinished", help="Take a model who
 Plugins = Annotated[list[str] | None, typer.Option(metavar="MODULE", help="Allow a model this plug-in. Repeatable.")]
 Metrics = Annotated[list[str] | None, typer.Option(help="meteor, comet, anticipation, hallucination, ter or chrf++.")]
 Precision = Annotated[
-    Literal["float32", "bfloat16"] | None,
-    typer.Option(help="For a pretrained model, bfloat16 is faster and changes a few words."),
+    Literal["float32", "bfloat16", "int8"] | None,
+    typer.Option(help="Faster, and changes a few words: bfloat16 for a pretrained model, int8 for one of mmsimt's."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan, and stop.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -26,7 +26,7 @@ def translate_lines(
     images: Images,
     tokenized: bool,
     as_log: bool,
-    batch_size: int,
+    batch_size: int | None,
     segment: bool = False,
     say: Callable[[str], None] | None = None,
 ) -> None:

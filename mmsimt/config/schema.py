@@ -24,7 +24,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]  # safe as a file name
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Unit = Literal["word", "piece"]
-Precision = Literal["float32", "bfloat16"]  # of decoding
+Precision = Literal["float32", "bfloat16", "int8"]  # of decoding
 OwnOptions = Annotated[dict[str, Any], BeforeValidator(few_values)]  # of a part; its class gives their types
 Value = TypeVar("Value", str, float)
 
@@ -257,6 +257,7 @@ class TrainingConfig(Options):
     label_smoothing: Share = 0.1
     consistency: NonNegative = 0.0  # R-Drop: how hard two passes with different dropout are pulled together
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False  # the Transformer's layers, with torch.compile
     validate_every: Size = 1  # epochs
     max_lag: Positive | None = None  # a checkpoint that lags more is worse than any that does not
     keep: Literal["best", "last"] = "best"

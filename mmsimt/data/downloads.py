@@ -14,7 +14,7 @@ import pooch
 from filelock import FileLock
 
 from mmsimt_common.errors import UserError, unknown
-from mmsimt_common.files import replacing
+from mmsimt_common.files import cache_folder, replacing
 from mmsimt_common.lines import decode_lines, sgml_segments
 
 
@@ -71,7 +71,7 @@ def fetch(name: str, out: Path | None = None, files: Iterable[str] | None = None
     """The folder of a corpus, after downloading what it lacks: all of it, or only `files` (relative paths)."""
     if name not in BASE_URLS:
         raise unknown("corpus", name, BASE_URLS)
-    folder = out or Path(os.environ.get("MMSIMT_CACHE") or pooch.os_cache("mmsimt")).expanduser() / name
+    folder = out or cache_folder() / name
     base_url = (os.environ.get("MMSIMT_MIRROR") or BASE_URLS[name]).rstrip("/")
     if name == "multi30k":
         checksums = {path: checksum for checksum, path in map(str.split, MULTI30K_CHECKSUMS.read_text().splitlines())}

@@ -2,8 +2,8 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -43,8 +43,8 @@ class Engine:
     def advance(self, hypotheses: Sequence[Hypothesis], max_steps: float = math.inf) -> None:
         """Runs each hypothesis until it is done or needs source that has not arrived, for `max_steps` at most."""
         by_policy: dict[Policy, list[Hypothesis]] = {}
-        for hypothesis in _ready(hypotheses):
-            by_policy.setdefault(hypothesis.policy, []).append(hypothesis)
+        for policy, members in itertools.groupby(_ready(hypotheses), operator.attrgetter("policy")):
+            by_policy.setdefault(policy, []).extend(members)
         ready = list(itertools.chain.from_iterable(by_policy.values()))
         self._open([hypothesis for hypothesis in ready if not hypothesis.opened])
         self.backend.extend(list(dict.fromkeys(hypothesis.source for hypothesis in ready)))
@@ -52,10 +52,12 @@ class Engine:
             if isinstance(policy, Consecutive) and policy.beam > 1:
                 beam_search(self.backend, self._guard, group, policy.beam)
                 ready = _ready(ready)
-        steps = 0
+        steps, kinds = 0, {policy.closes_prefix for policy in by_policy}
         while ready and steps < max_steps:
-            for closed in {hypothesis.policy.closes_prefix for hypothesis in ready}:
-                self._step([hypothesis for hypothesis in ready if hypothesis.policy.closes_prefix == closed], closed)
+            for closed in kinds:
+                own = ready if len(kinds) == 1 else [each for each in ready if each.policy.closes_prefix == closed]
+                if own:
+                    self._step(own, closed)
             stepped, ready = ready, _ready(ready)
             if len(ready) < len(stepped):  # a finished row may be all that keeps a whole batch's caches alive
                 self.release(hypothesis for hypothesis in stepped if hypothesis.done)
@@ -78,9 +80,9 @@ class Engine:
         # A pretrained model cannot guess ahead, so where it would end, its second choice is no use.
         gives_up = own.wants_to_end.tolist() if self.model.card.pretrained else [False] * len(group)
         for place, hypothesis in enumerate(group):
-            if not hypothesis.has_read_all and (gives_up[place] or pieces[place] == self._end):
-                writes[place] = False
-            elif writes[place] and pieces[place] != self._end:
+            if gives_up[place] or pieces[place] == self._end:
+                writes[place] = writes[place] and hypothesis.has_read_all
+            if writes[place] and pieces[place] != self._end:
                 writes[place], pieces[place] = self._guard.check(hypothesis, pieces[place], own, place)
         return decision
 
@@ -109,7 +111,10 @@ class Engine:
                     self._write(hypothesis, decision.pieces[place])
                     writers.append(hypothesis)
                     places.append(place)
-            states.append(decision.states if len(places) == len(group) else decision.states[places])
+            if len(places) == len(group):
+                states.append(decision.states)
+            elif places:
+                states.append(decision.states[self.backend.tensor(places)])
         if writers:
             self.backend.commit(writers, states[0] if len(states) == 1 else torch.cat(states))
 
@@ -139,44 +144,33 @@ class Engine:
         if self._ends_unit[piece] or (self._starts_unit[piece] and hypothesis.pieces):
             hypothesis.written += 1
         hypothesis.pieces.append(piece)
-        hypothesis.delays.append(hypothesis.read - (0 if hypothesis.has_read_all else hypothesis.policy.uncounted))
+        uncounted = hypothesis.policy.uncounted
+        hypothesis.delays.append(hypothesis.read - (uncounted if uncounted and not hypothesis.has_read_all else 0))
 
     def _ask(self, group: list[Hypothesis], own: Prediction) -> Decision:
         """A stream that has read everything has no choice."""
         forced = [each.has_read_all for each in group]
         if all(forced) or type(group[0].policy).write is Policy.write:
             return Decision([True] * len(group), own.pieces.tolist(), own.states, own)
-        read, written, position, must = self.backend.tensor(
-            [
-                [each.read for each in group],
-                [each.written for each in group],
-                [len(each.pieces) for each in group],
-                forced,
-            ]
-        )
-        step = Step(
-            prediction=own,
-            read=read,
-            written=written,
-            position=position,
-            notes=[each.notes for each in group],
-            network=self.model.network,
-            vocabularies=self.model.vocabularies,
-            length_ratio=self.model.direction.length_ratio,
-            predict_earlier=partial(self.backend.predict, group),
-            predict_closed=partial(self.backend.predict, group, closed=True),
-            source_pieces=lambda: [each.read_pieces for each in group],
-            pieces_read=lambda behind: self.backend.tensor([each.visible_before(behind) for each in group]),
-            attention=partial(self.backend.attention, group, own),
-            finish=lambda places: self._finish([group[place] for place in places]),
-        )
-        must = must.bool()
-        writes = group[0].policy.write(step) | must
+        notes = [each.notes for each in group]
+        step = Step(self.backend, group, own, notes, lambda places: self._finish([group[place] for place in places]))
+        answers = group[0].policy.write(step)
         pieces, states = own.pieces, own.states
         if step.prediction is not own:
+            must = self.backend.tensor(forced).bool()
             pieces = torch.where(must, pieces, step.prediction.pieces)
             states = torch.where(must[:, None], states, step.prediction.states)
-        return Decision(writes.tolist(), pieces.tolist(), states, step.prediction)
+        if answers.shape != pieces.shape:
+            answers = answers.expand_as(pieces)
+        wanted, best = _to_lists(answers, pieces)
+        return Decision(
+            [must or bool(own) for must, own in zip(forced, wanted, strict=True)], best, states, step.prediction
+        )
+
+
+def _to_lists(*tensors: Tensor) -> list[list[int]]:
+    """The host waits for a GPU only once."""
+    return [each.tolist() for each in tensors] if tensors[0].is_cpu else torch.stack(tensors).tolist()
 
 
 def _ready(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:

@@ -1,5 +1,6 @@
 """Says so when much of the input is unknown to the model, whose output would be fluent all the same."""
 
+import functools
 import logging
 import math
 
@@ -22,6 +23,7 @@ class Familiarity:
         self._model = model
         self._words = self._unknown = 0
         self._noticed = False
+        self._is_strange = functools.lru_cache(10_000)(self._spelled_strangely)
 
     def check(self, lines: list[str]) -> None:
         if self._noticed:
@@ -54,7 +56,10 @@ class Familiarity:
         words = plain_words(line, self._model.direction.source, language.characters)
         if language.known:
             return words, [word for word in words if word not in language.known_set]
+        return words, list(filter(self._is_strange, words))
+
+    def _spelled_strangely(self, word: str) -> bool:
         tokenizer = self._model.vocabularies.source
-        encoded = ((word, tokenizer.encode([word])) for word in words)
+        pieces = tokenizer.encode([word])
         most = math.inf if self._model.card.pretrained else MOST_PIECES  # that one can spell what it has not seen
-        return words, [word for word, pieces in encoded if tokenizer.unknown in pieces or len(pieces) > most]
+        return tokenizer.unknown in pieces or len(pieces) > most

@@ -6,6 +6,8 @@ from typing import Any
 from mmsimt.backends import Row
 from mmsimt.policies import Policy
 
+SPARE_PIECES = 10  # that an output may have beyond its source's share
+
 
 @dataclass(eq=False)
 class Hypothesis(Row):
@@ -22,7 +24,7 @@ class Hypothesis(Row):
     @property
     def capped(self) -> bool:
         """Whether the output is as long as the source read so far allows."""
-        return len(self.pieces) >= min(self.source.growth * self.visible + 10, self.source.limits[1])
+        return len(self.pieces) >= min(self.source.growth * self.visible + SPARE_PIECES, self.source.limits[1])
 
     @property
     def can_step(self) -> bool:
@@ -32,10 +34,9 @@ class Hypothesis(Row):
         """Makes the reads that need no decision."""
         arrived = len(self.source.unit_ends)
         self.read = max(self.read, self.policy.min_read(self.written))
-        if self.source.final:
-            self.read = min(self.read, arrived)
-            self.done = self.done or not arrived
-        while self.can_step and self.capped:
+        if self.source.final and self.read > arrived:
+            self.read, self.done = arrived, self.done or not arrived
+        while len(self.pieces) >= SPARE_PIECES and self.can_step and self.capped:
             if self.has_read_all:
                 self.done = True
             else:

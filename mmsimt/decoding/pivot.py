@@ -7,7 +7,7 @@ import numpy as np
 
 from mmsimt.decoding.sentence import Translation
 from mmsimt.decoding.stream import KEPT_DELAYS, Stream, TimedWord
-from mmsimt.decoding.translator import BATCH_SIZE, Image, Translator
+from mmsimt.decoding.translator import Image, Translator
 from mmsimt.models.model import Model
 from mmsimt.policies import Policy
 from mmsimt_common.errors import UserError
@@ -48,7 +48,7 @@ class Pivot(Translator):
         policies: Sequence[str | Policy | None],
         images: Sequence[Image] | None = None,
         tokenized: bool = False,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         first_line: int = 1,
     ) -> list[list[Translation]]:
         features = None if images is None else [*map(self.regions, images)]

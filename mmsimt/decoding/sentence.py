@@ -113,14 +113,15 @@ class Reader:
 
     def _units(self, words: Sequence[Word], final: bool) -> tuple[list[list[int]], list[int]]:
         model, units, arrivals = self.model, [], []
+        encode, in_words = model.vocabularies.source.encode, model.card.unit == "word"
         for place, (text, arrival) in enumerate(words, 1):
             inner_stop = text[-1] == "." and not (final and place == len(words))
             abbreviation = inner_stop and is_abbreviation(text, model.direction.source)
             for token in self.verbatim.tokens(text, abbreviation, arrival):
-                pieces = model.vocabularies.source.encode((token,))
-                new = [pieces] if model.card.unit == "word" else [[piece] for piece in pieces]
-                units += new
-                arrivals += [arrival] * len(new)
+                pieces = encode((token,))
+                for unit in [pieces] if in_words else [[piece] for piece in pieces]:
+                    units.append(unit)
+                    arrivals.append(arrival)
         return units, arrivals
 
 
@@ -136,6 +137,7 @@ class Writer:
         self._detokenizer = Detokenizer(model.direction.target, model.target_language.casing) if reader.raw else None
         self._restorer = Restorer(reader.verbatim)
         self._joiner = WordJoiner(model.vocabularies.target)
+        self._characters = model.target_language.characters
         self._seen = 0
 
     def release(self) -> list[str]:
@@ -160,8 +162,8 @@ class Writer:
         """A number or name that the network left out goes before the sentence's full stop."""
         for word in words:
             word = self._restorer.restore(word, self.reader.arrivals[read - 1])
-            complete = self.reader.source.final and read == len(self.reader.arrivals)
-            end = _FINAL_STOP.fullmatch(word) if complete else None
+            may_miss = self.reader.verbatim.kept and self.reader.source.final and read == len(self.reader.arrivals)
+            end = _FINAL_STOP.fullmatch(word) if may_miss else None
             missing = self._restorer.take_missing() if end else []
             if end and missing:
                 stem, stop = end.groups()
@@ -170,11 +172,11 @@ class Writer:
                 self._keep([word], read)
 
     def _keep(self, words: list[str], read: int) -> None:
-        if self.reader.model.target_language.characters:
+        if self._characters:
             words = [part for word in words for part in re.findall(" ?[^ ]", word.replace(SPACE, " "))]
-        words = [word for word in words if word]
-        self.words += words
-        self.delays += [self.reader.arrivals[read - 1]] * len(words)
+        for word in filter(None, words):
+            self.words.append(word)
+            self.delays.append(self.reader.arrivals[read - 1])
 
 
 def translation(writers: Sequence[Writer]) -> Translation:

@@ -1,5 +1,6 @@
 """The Python interface: whole files and live streams, through the same engine."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmsimt.backends import Backend, backend_for
+from mmsimt.backends import Backend, FastestBackend, backend_for
 from mmsimt.config.options import spec_name
 from mmsimt.config.parts import ARCHITECTURES, HEADS, POLICIES
 from mmsimt.config.schema import Precision
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 
 Image = Any  # a path, a PIL image, `Regions`, or an array of features [regions, width]
 
-BATCH_SIZE = 128  # sentences that step together; more would leave a CPU's cache
+# Sentences that step together. More would leave a CPU's cache, and a GPU's time goes by its steps, not by their size.
+BATCH_SIZES = {"cpu": 128, "cuda": 1024}
+MOST_PRETRAINED = 256  # its caches are far larger
 PIECES_PER_HYPOTHESIS = 32  # a batch of longer sentences is smaller, so that memory stays bounded
 
 
@@ -44,7 +47,7 @@ class Translator:
         if model.takes_speech:
             raise UserError("This model takes speech, not text. Give it --audio, or in Python use mmsimt.Recognizer.")
         self.model = model
-        self._backend = backend
+        self._backend: Callable[[float], Backend] = lambda sentences: backend(model)
         self._familiarity = Familiarity(model) if notice else None
 
     @classmethod
@@ -59,11 +62,13 @@ class Translator:
         """`model` is a shipped name, a model folder, a run folder or `hf:NAME`. `pair` chooses, if it has several.
 
         `plugins` are the modules whose code it may use, beside those that are installed as plug-ins.
-        For a pretrained translator, the `precision` bfloat16 is faster and changes a few words.
+        A lower `precision` is faster and changes a few words: bfloat16 for a pretrained translator, int8 for our own.
         """
         loaded = Model.load(model, plugins, pair).for_pair(pair).in_precision(precision)
         loaded.network.to(choose_device(device))
-        return cls(loaded, notice=True)
+        translator = cls(loaded, notice=True)
+        translator._backend = FastestBackend(loaded).make
+        return translator
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -92,7 +97,7 @@ class Translator:
         policy: str | Policy | None = None,
         images: Sequence[Image] | None = None,
         tokenized: bool = False,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
     ) -> list[Translation]:
         """One result per line. `policy` is a spec such as `wait-k:k=3`; by default, the model's own.
 
@@ -107,7 +112,7 @@ class Translator:
         policies: Sequence[str | Policy | None],
         images: Sequence[Image] | None = None,
         tokenized: bool = False,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         first_line: int = 1,
     ) -> list[list[Translation]]:
         """The translations under each policy. Every sentence is encoded once."""
@@ -116,7 +121,7 @@ class Translator:
         read = [self.read(line, tokenized, number) for number, line in enumerate(lines, first_line)]
         if self._familiarity:
             self._familiarity.check(lines)
-        engine = self.engine()
+        engine, batch_size = self.engine(len(lines) * len(chosen)), batch_size or self._usual_batch_size
         results = {place: [Translation("", [], 0)] * len(chosen) for place in range(len(lines))}
         finished: dict[int, list[list[Writer]]] = {}  # [line][sentence][policy], until the line is whole
         rows = sum(2 * policy.beam if isinstance(policy, Consecutive) else 1 for policy in chosen)  # for one sentence
@@ -147,7 +152,7 @@ class Translator:
         policy: str | Policy | None = None,
         images: Sequence[Image] | None = None,
         tokenized: bool = False,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
     ) -> list[float]:
         """The log-probability of each translation, its end included, in nats. A line counts as one sentence.
 
@@ -163,10 +168,10 @@ class Translator:
             with _on_line(number):
                 readers.append(self.read_whole(source, tokenized))
                 forced.append(Forced(readers[-1].source, chosen, target=[*readers[-1].encode_target(target), end]))
-        engine = ForcingEngine(self._backend(self.model))
+        engine = ForcingEngine(self._backend(len(sources)))
         if not engine.backend.gives_probabilities:
             raise UserError(f"The {self.model.card.model.architecture} gives no probability for a given translation")
-        for batch in _batches([[reader] for reader in readers], batch_size):
+        for batch in _batches([[reader] for reader in readers], batch_size or self._usual_batch_size):
             for place, reader in batch:
                 reader.source.regions = self.regions(None if images is None else images[place])
             engine.advance([forced[place] for place, _ in batch])
@@ -175,9 +180,9 @@ class Translator:
                 reader.source.regions = None
         return [each.log_prob for each in forced]
 
-    def engine(self) -> Engine:
-        """A new one, with caches of its own."""
-        return Engine(self._backend(self.model))
+    def engine(self, sentences: float = math.inf) -> Engine:
+        """A new one, with caches of its own, for so many sentences."""
+        return Engine(self._backend(sentences))
 
     def stream(
         self, policy: str | Policy | None = None, image: Image = None, tokenized: bool = False, segment: bool = False
@@ -262,6 +267,11 @@ class Translator:
         reader = Reader(self.model, tokenized, None)
         reader.add([Word(word, arrival) for arrival, word in enumerate(words, 1)], final=True)
         return reader
+
+    @property
+    def _usual_batch_size(self) -> int:
+        size = BATCH_SIZES.get(self.model.network.device.type, BATCH_SIZES["cpu"])
+        return min(size, MOST_PRETRAINED) if self.model.card.pretrained else size
 
 
 @contextmanager

@@ -117,6 +117,8 @@ class Restorer:
 
     def restore(self, word: str, read: int) -> str:
         """`read` counts the user's words that had been read when this one was written."""
+        if word.isalpha():
+            return word
         return self._verbatim.pattern.sub(lambda match: self._original(match[0], read), word)
 
     def take_missing(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmsimt.data.words import target_words
 from mmsimt.decoding.sentence import Translation
-from mmsimt.decoding.translator import BATCH_SIZE, Translator
+from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.logs import Instance
 from mmsimt.evaluation.origin import Origin, code_digest, fingerprint
 from mmsimt_common.files import digest
@@ -86,7 +86,7 @@ class TestSet:
         return [shared.model_copy(update={"code": codes[type(policy)]}) for policy in chosen]
 
     def decode(
-        self, translator: Translator, policies: Sequence[str | None], batch_size: int = BATCH_SIZE
+        self, translator: Translator, policies: Sequence[str | None], batch_size: int | None = None
     ) -> list[list[Instance]]:
         """A SimulEval log for each policy."""
         sweep = translator.sweep(self.sources, policies, self.images, self.tokenized, batch_size, self.start + 1)

@@ -21,7 +21,8 @@ from mmsimt_common.files import write_text
 log = logging.getLogger(__name__)
 
 # These keys change nothing that was trained, so they may differ when a run goes on.
-_FREE = ("curves", "image_ablation", "data.test_sets", "training.checkpoint_minutes", "training.tensorboard")
+_FREE: tuple[str, ...] = ("curves", "image_ablation", "data.test_sets")
+_FREE += ("training.checkpoint_minutes", "training.tensorboard", "training.compile")
 # These only say where inputs lie. A model's record holds what they were.
 _PLACES = ("data.root", "features.file", "features.images")
 

@@ -1,7 +1,9 @@
 """What incremental decoding remembers between steps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -14,13 +16,16 @@ class Cache:
         self._rows = self._positions = 0
 
     def reserve(self, rows: int, positions: int) -> None:
-        more_rows = max(rows - self._rows, self._rows) if rows > self._rows else 0
-        more_positions = max(positions - self._positions, self._positions) if positions > self._positions else 0
-        if more_rows or more_positions:
-            for name, tensor in self._tensors.items():
-                self._tensors[name] = F.pad(tensor, (0, 0, 0, more_positions, 0, more_rows))
-            self._rows += more_rows
-            self._positions += more_positions
+        if rows > self._rows or positions > self._positions:
+            more_rows = max(rows - self._rows, self._rows) if rows > self._rows else 0
+            more_positions = max(positions - self._positions, self._positions) if positions > self._positions else 0
+            self._grow(more_rows, more_positions)
+
+    def _grow(self, rows: int, positions: int) -> None:
+        for name, tensor in self._tensors.items():
+            self._tensors[name] = F.pad(tensor, (0, 0, 0, positions, 0, rows))
+        self._rows += rows
+        self._positions += positions
 
     def write(self, name: str, rows: Tensor, positions: Tensor, values: Tensor) -> None:
         """`rows` is [batch], `positions` [batch, new], and `values` [batch, new, width]."""
@@ -97,6 +102,11 @@ class Window:
     rows: Tensor  # [batch]
     positions: Tensor  # [batch, new]
     length: int  # one past the largest position
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[batch, new, all that `extend` gives]: what each new piece may attend to."""
+        return torch.arange(self.length, device=self.positions.device) <= self.positions[..., None]
 
     def write(self, name: str, values: Tensor) -> None:
         self.cache.write(name, self.rows, self.positions, values)

@@ -2,10 +2,12 @@
 
 import functools
 import math
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmsimt.models.cache import Window
 from mmsimt_common.torch_private import onednn_linear
@@ -14,6 +16,8 @@ Memory = dict[str, Tensor]  # each [batch, source pieces or regions, width]
 
 MASK_POOL = 2048
 ONEDNN_FROM = 4_000_000  # multiplications; a smaller product does not repay the set-up of its kernel
+# All but cuDNN's, which torch prefers on Hopper. That plans each new shape, and hardly two batches have the same.
+UNPLANNED_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @functools.cache
@@ -24,8 +28,7 @@ def _mask_pool(width: int, rate: float) -> Tensor:
 
 def project(values: Tensor, weight: Tensor) -> Tensor:
     """`F.linear` without a bias. Large products in decoding on a CPU go to oneDNN."""
-    large = values.numel() * weight.shape[0] >= ONEDNN_FROM
-    if large and torch.is_inference_mode_enabled() and values.is_cpu:
+    if torch.is_inference_mode_enabled() and values.is_cpu and values.numel() * len(weight) >= ONEDNN_FROM:
         return onednn_linear(values, weight)
     return F.linear(values, weight)
 
@@ -48,7 +51,7 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or self.rate == 0:
             return values
-        if not values.is_cpu:
+        if not values.is_cpu or torch.compiler.is_compiling():
             return F.dropout(values, self.rate)
         return values * F.embedding(
             torch.randint(MASK_POOL, values.shape[:-1]), _mask_pool(values.shape[-1], self.rate)
@@ -82,6 +85,11 @@ def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) 
 
     A mask of numbers is added to the scores.
     """
+    if torch.compiler.is_exporting() and mask is not None:  # ONNX's operator takes the heads where they lie
+        seen = mask[:, None].expand(-1, -1, query.shape[1], -1)
+        return torch.onnx.ops.attention(query, *keys_values.chunk(2, -1), seen, q_num_heads=heads, kv_num_heads=heads)[
+            0
+        ]
     query = query.unflatten(-1, (heads, -1)).transpose(1, 2)
     keys, values = keys_values.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
     # On a CPU, torch's fused kernel is slow in bfloat16 and going backward: eight times slower than this with both.
@@ -92,7 +100,8 @@ def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) 
         context = scores.softmax(-1) @ values
     else:
         own = None if mask is None else mask[:, None].to(query.dtype if mask.is_floating_point() else torch.bool)
-        context = F.scaled_dot_product_attention(query, keys, values, attn_mask=own, is_causal=mask is None)
+        with sdpa_kernel(UNPLANNED_ATTENTION) if query.is_cuda else nullcontext():
+            context = F.scaled_dot_product_attention(query, keys, values, attn_mask=own, is_causal=mask is None)
     return context.transpose(1, 2).flatten(2)
 
 
@@ -156,3 +165,10 @@ class Layer(nn.Module):
         query = self.query(self.attention_norm(states)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         keys = keys_values.unflatten(-1, (2, self.heads, -1))[:, :, 0].permute(0, 2, 3, 1)
         return (query @ keys * query.shape[-1] ** -0.5).masked_fill(~mask[:, None], -torch.inf).softmax(-1).mean(1)
+
+
+def compile_layers(network: nn.Module) -> None:
+    """They share one compiled form, for any size of batch. A copy of the network, as for validation, has none."""
+    for module in network.modules():
+        if isinstance(module, Layer):
+            module.compile(dynamic=True)

@@ -103,7 +103,7 @@ class Model:
 
     def in_precision(self, precision: Precision) -> "Model":
         """For decoding only."""
-        allowed = ("float32", "bfloat16") if self.card.pretrained else ("float32",)
+        allowed = ("float32", "bfloat16") if self.card.pretrained else ("float32", "int8")
         if precision not in allowed:
             raise UserError(f"This model decodes in {' or '.join(allowed)}, not in {precision}")
         if self.card.pretrained:

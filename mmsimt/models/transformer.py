@@ -72,7 +72,7 @@ class Transformer(Network):
         if states.is_cpu and torch.is_autocast_enabled("cpu"):
             states = states.bfloat16()  # a CPU step is bound by memory traffic, which this halves
         states = self.dropout(states)
-        mask = prefix_mask(window.positions + 1, window.length) if window else None
+        mask = window.mask if window else None
         for depth, layer in enumerate(layers):
             states = layer(states, mask, window=window, name=f"layer{depth}")
         return states

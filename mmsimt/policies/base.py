@@ -1,36 +1,79 @@
 """What a policy is, and what it sees."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from mmsimt.backends import Prediction
+from mmsimt.backends import Backend, Prediction, Row
 from mmsimt.config.options import Options
-from mmsimt.data.tokenizer import Vocabularies
 from mmsimt.models.heads import Head
-from mmsimt.models.network import Network
 
 
-@dataclass
 class Step:
-    """Streams that are about to read or write. A unit is a word, or a piece where the model says so."""
+    """Streams that are about to read or write. A unit is a word, or a piece where the model says so.
 
-    prediction: Prediction  # what a write would write; a policy may put another in its place
-    read: Tensor  # [batch]: source units read
-    written: Tensor  # [batch]: complete target units written
-    position: Tensor  # [batch]: target pieces written
-    notes: list[dict[str, Any]]  # per stream, for the policy to keep its own state in
-    network: Network
-    vocabularies: Vocabularies
-    length_ratio: float  # source units per target piece in the training text
-    predict_earlier: Callable[[int], Prediction]  # the prediction without the last few units
-    predict_closed: Callable[[], Prediction]  # the prediction if the sentence ended with what has been read
-    source_pieces: Callable[[], list[list[int]]]  # what has been read
-    pieces_read: Callable[[int], Tensor]  # [batch]: how many source pieces that is, without the last few units
-    attention: Callable[[], Tensor]  # [batch, layers, source pieces]: where the prediction looked
-    finish: Callable[[list[int]], list[list[int]]]  # for these places, the translation if the sentence ended here
+    It computes only what the policy asks for.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        rows: Sequence[Row],
+        prediction: Prediction,
+        notes: list[dict[str, Any]],
+        finish: Callable[[list[int]], list[list[int]]],
+    ) -> None:
+        self.prediction = prediction  # what a write would write; a policy may put another in its place
+        self.notes = notes  # per stream, for the policy to keep its own state in
+        self.finish = finish  # for these places, the translation if the sentence ended here
+        self.network, self.vocabularies = backend.model.network, backend.model.vocabularies
+        self._backend, self._rows, self._first = backend, rows, prediction
+
+    @cached_property
+    def read(self) -> Tensor:
+        """[batch]: source units read."""
+        return self._backend.tensor([row.read for row in self._rows])
+
+    @cached_property
+    def written(self) -> Tensor:
+        """[batch]: complete target units written."""
+        return self._backend.tensor([row.written for row in self._rows])
+
+    @cached_property
+    def position(self) -> Tensor:
+        """[batch]: target pieces written."""
+        return self._backend.tensor([len(row.pieces) for row in self._rows])
+
+    @property
+    def length_ratio(self) -> float:
+        """Source units per target piece in the training text."""
+        return self._backend.model.direction.length_ratio
+
+    def predict_earlier(self, units: int) -> Prediction:
+        """Without the last few units."""
+        return self._backend.predict(self._rows, units)
+
+    def predict_closed(self) -> Prediction:
+        """As if the sentence ended with what has been read."""
+        return self._backend.predict(self._rows, closed=True)
+
+    def source_pieces(self) -> list[list[int]]:
+        """What has been read."""
+        return [row.read_pieces for row in self._rows]
+
+    def pieces_read(self, behind: int) -> Tensor:
+        """[batch]: how many source pieces have been read, without the last few units."""
+        return self._backend.tensor([row.visible_before(behind) for row in self._rows])
+
+    def attention(self) -> Tensor:
+        """[batch, layers, source pieces]: where the model looked."""
+        return self._backend.attention(self._rows, self._first)
+
+    def write_logits(self) -> Tensor:
+        """[batch]: the action head's, for `prediction`."""
+        return self._backend.writing(self._rows, self.prediction)
 
 
 class Policy(Options):

@@ -1,5 +1,7 @@
 """Policies that ask a trained head."""
 
+import functools
+
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -21,16 +23,16 @@ class Gsimt(Policy):
     rate: Positive = 3.0
 
     def write(self, step: Step) -> Tensor:
-        prediction = step.prediction
-        logits = prediction.extras.get("writing")  # where a picture has had its say in it
-        if logits is None:
-            logits = step.network.heads["action"](prediction.states, prediction.best, step.read - step.written)
-        reading = torch.sigmoid(-logits)
-        if self.zeta is not None:
-            diagonal = (step.position + 1).double() * step.length_ratio
-            distance = torch.floor(step.read + 1 - diagonal - self.zeta + 0.5).clamp(-1, 10_000).long()
-            reading = reading * poisson_log_tail(distance, self.rate).exp()
-        return reading < 1 - self.threshold
+        if self.zeta is None:
+            return step.write_logits() > _logit(self.threshold)
+        diagonal = (step.position + 1).double() * step.length_ratio
+        distance = torch.floor(step.read + 1 - diagonal - self.zeta + 0.5).clamp(-1, 10_000).long()
+        return torch.sigmoid(-step.write_logits()) * poisson_log_tail(distance, self.rate).exp() < 1 - self.threshold
+
+
+@functools.lru_cache(maxsize=1000)
+def _logit(probability: float) -> float:
+    return torch.tensor(probability, dtype=torch.float64).logit().item()
 
 
 class Reinforced(Policy):

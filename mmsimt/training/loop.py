@@ -22,6 +22,7 @@ from mmsimt.data.batching import Batch, Dataset
 from mmsimt.decoding.translator import Translator
 from mmsimt.evaluation.scores import bleu_and_lag
 from mmsimt.evaluation.testset import TestSet
+from mmsimt.models.layers import compile_layers
 from mmsimt.models.model import Model
 from mmsimt.training.checkpoints import Progress, load_checkpoint, save_checkpoint
 from mmsimt.training.history import MetricsLog, plot_history
@@ -57,6 +58,8 @@ class Trainer:
         self.half = fast_half(self.device) if config.precision == "auto" else config.precision == "bfloat16"
         if not self.parameters:
             raise UserError(f"The objective {config.objective} has no parameter to train")
+        if config.compile:
+            compile_layers(model.network)
         self.shared = None
         if team.size > 1:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.10 lacks the new keyword

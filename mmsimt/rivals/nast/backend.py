@@ -25,8 +25,7 @@ class NastBackend(Backend):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.network = cast("NastNetwork", model.network)
-        weight = self.network.output_weight.detach()
-        self._weight = weight if self.output.ids is None else weight[self.output.ids]
+        self._weight = self.output.select(self.network.output_weight.detach())
         self._blank, *self._barred = self.output.special.tolist()
         self._known: dict[Row, tuple[int, list[int]]] = {}  # the source pieces that it had read, and their output
 
