@@ -1,11 +1,15 @@
-"""A pretrained encoder-decoder under wait-k, against calling `generate` with the written prefix after each word."""
+"""A pretrained encoder-decoder under wait-k, against another decoder that is given the written prefix after each word."""
 
 import argparse
 import itertools
+import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ctranslate2
 import numpy as np
 import torch
 import transformers
@@ -14,38 +18,50 @@ from mmsimt import Translator
 from mmsimt_common.lines import read_lines
 
 
-class GenerateLoop:
-    """It stops `generate` as soon as one more word is complete, which is the least that such a loop can ask of it."""
+class Loop:
+    """Asks another decoder to go on from what is written, after each source word."""
 
-    def __init__(self, translator: Translator, k: int) -> None:
+    def __init__(self, translator: Translator, k: int, folder: str) -> None:
         pretrained, target = translator.model.card.pretrained, translator.model.vocabularies.target
         assert pretrained is not None
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(pretrained.name, revision=pretrained.revision)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(pretrained.name, revision=pretrained.revision)
         self.prompt, self.k = target.runner.prompt, k  # type: ignore[attr-defined]
         self.begins = torch.from_numpy(target.begins_word)  # type: ignore[attr-defined]
+        ctranslate2.converters.TransformersConverter(pretrained.name).convert(folder, force=True)
+        self.peer = ctranslate2.Translator(folder, intra_threads=torch.get_num_threads())
 
-    def translate(self, line: str, stops_early: bool) -> list[float]:
-        """The seconds that each source word took."""
+    def translate(self, decode: Callable[[list[int], list[int], bool], list[int]], line: str) -> list[float]:
+        """The seconds that each source word took. The decoder is stopped as soon as one more word is complete."""
         words, written, seconds = line.split(), list(self.prompt.start), []
         for read in range(1, len(words) + 1):
             start, final = time.perf_counter(), read == len(words)
             if read >= self.k or final:
                 ids = self.tokenizer(" ".join(words[:read]), add_special_tokens=False).input_ids
-                source = [*self.prompt.before, *ids, *(self.prompt.closing if final else ())]
-                new = self._generate(source, written, stops_early and not final)
+                new = decode([*self.prompt.before, *ids, *(self.prompt.closing if final else ())], written, not final)
                 starts = [place for place, piece in enumerate(new) if place and self.begins[piece]]
                 written += new if final else new[: starts[0]] if starts else []
             seconds.append(time.perf_counter() - start)
         return seconds
 
-    def _generate(self, source: list[int], written: list[int], one_word: bool) -> list[int]:
+    def generate(self, source: list[int], written: list[int], one_word: bool) -> list[int]:
         def has_a_word(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
             return self.begins[ids[:, -1]] & (one_word and ids.shape[1] > len(written) + 1)
 
         inputs = {"input_ids": torch.tensor([source]), "decoder_input_ids": torch.tensor([written])}
         output = self.model.generate(**inputs, max_new_tokens=3 * len(source), stopping_criteria=[has_a_word])
         return output[0, len(written) :].tolist()
+
+    def ctranslate(self, source: list[int], written: list[int], one_word: bool) -> list[int]:
+        def has_a_word(step: Any) -> bool:
+            return one_word and step.step >= len(written) and bool(self.begins[step.token_id])
+
+        pieces, prefix = ([self.tokenizer.convert_ids_to_tokens(each)] for each in (source, written[1:]))
+        limit = len(written) + 3 * len(source)
+        (result,) = self.peer.translate_batch(
+            pieces, prefix, beam_size=1, max_decoding_length=limit, callback=has_a_word
+        )
+        return self.tokenizer.convert_tokens_to_ids(result.hypotheses[0])[len(written) - 1 :]
 
 
 def stream(translator: Translator, line: str, policy: str | None) -> list[float]:
@@ -66,26 +82,28 @@ def main() -> None:
     parser.add_argument("-k", type=int, default=3)
     options = parser.parse_args()
     translator, policy = Translator.load(options.model, "cpu", options.pair), f"wait-k:k={options.k}"
-    loop, lines = (
-        GenerateLoop(translator, options.k),
-        list(itertools.islice(read_lines(options.source), 5 * options.streamed)),
-    )
+    lines = list(itertools.islice(read_lines(options.source), 5 * options.streamed))
+    with tempfile.TemporaryDirectory() as folder:
+        loop = Loop(translator, options.k, folder)
     stream(translator, "Dr. Smith warms up.", policy)
-    ways = {
-        "`generate`, to the end of each prefix's translation": lambda line: loop.translate(line, False),
-        "`generate`, stopped after one word": lambda line: loop.translate(line, True),
+    ways: dict[str, Callable[[str], list[float]]] = {
+        "transformers' `generate`": partial(loop.translate, loop.generate),
+        "CTranslate2": partial(loop.translate, loop.ctranslate),
         f"One stream, `{policy}`": lambda line: stream(translator, line, policy),
         "One stream, the default policy": lambda line: stream(translator, line, None),
     }
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for line, (name, way) in itertools.product(lines[::5], ways.items()):
         seconds[name] += way(line)
-    print(f"| {torch.get_num_threads()} threads | ms for each source word | 99th percentile |\n|---|---|---|")
-    for name, own in seconds.items():
-        print(f"| {name} | {1000 * np.mean(own):.0f} | {1000 * np.percentile(own, 99):.0f} |")
-    start = time.perf_counter()
+    start, words = time.perf_counter(), len(" ".join(lines).split())
     translator.translate(lines, policy)
-    print(f"| A file, `{policy}` | {1000 * (time.perf_counter() - start) / len(' '.join(lines).split()):.0f} | |")
+    seconds[f"A file, `{policy}`"] = [(time.perf_counter() - start) / words]
+    print(f"| {torch.get_num_threads()} threads | ms for each source word | 99th percentile | Against `generate` |")
+    print("|---|---|---|---|")
+    slowest = np.mean(next(iter(seconds.values())))
+    for name, own in seconds.items():
+        worst = f"{1000 * np.percentile(own, 99):.0f}" if own[1:] else ""
+        print(f"| {name} | {1000 * np.mean(own):.0f} | {worst} | {slowest / np.mean(own):.1f}x |")
 
 
 if __name__ == "__main__":

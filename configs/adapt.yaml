@@ -12,6 +12,7 @@ systems:
     init: segmenting
     training:
       objective: adapt
+      head_options: {compares: true}
       pairs: 700
       epochs: 10
       batch_tokens: 2000

@@ -1,6 +1,6 @@
 """Every call to a part of torch that is not documented. Where one is missing, a public call does the same work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from torch.nn import functional as F
 _ONEDNN = torch.backends.mkldnn.is_available()
 _linear = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if _ONEDNN else None
 _pack = getattr(torch.ops.mkldnn, "_reorder_linear_weight", None) if _linear else None
+_FBGEMM = "fbgemm" in torch.backends.quantized.supported_engines
+_half_linear = getattr(torch.ops.quantized, "linear_dynamic_fp16", None) if _FBGEMM else None
 _convolution = getattr(torch, "mkldnn_convolution", None) if _ONEDNN else None
 _multiply_each = getattr(torch, "_foreach_mul_", None)
 _add_each = getattr(torch, "_foreach_add_", None)
@@ -23,6 +25,14 @@ def onednn_linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) ->
 def onednn_packed(weight: Tensor) -> Tensor:
     """A copy in the layout that `onednn_linear` would otherwise make at each call."""
     return _pack(weight, 32) if _pack else weight
+
+
+def half_linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor] | None:
+    """`F.linear` in float32 on a CPU, from weights that are kept in float16. None where torch cannot do that."""
+    if _half_linear is None or torch.backends.quantized.engine not in ("x86", "fbgemm"):
+        return None
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    return lambda values: _half_linear(values, packed)
 
 
 def onednn_convolution(maps: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], groups: int) -> Tensor:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 import torch
 
 from mmsimt_common import torch_private
@@ -32,7 +33,14 @@ def test_the_fallbacks_give_the_same(monkeypatch):
         assert torch_private.cpu_multiplies_bfloat16() == native
 
 
+def test_weights_in_float16_give_the_products_of_float32():
+    weight, bias, values = torch.randn(40, 24).bfloat16().float(), torch.randn(40), torch.randn(2, 3, 24)
+    if not (linear := torch_private.half_linear(weight, bias)):
+        pytest.skip("this processor has no such kernel")
+    torch.testing.assert_close(linear(values), torch.nn.functional.linear(values, weight, bias))
+
+
 def test_no_other_file_makes_such_a_call():
     files = [path for name in ("mmsimt", "mmsimt_common", "features") for path in (ROOT / name).rglob("*.py")]
-    private = re.compile(r"\btorch(\.\w+)*\._[a-z]|torch\.ops\.mkldnn|torch\.mkldnn_")
+    private = re.compile(r"\btorch(\.\w+)*\._[a-z]|torch\.ops\.(mkldnn|quantized)|torch\.mkldnn_")
     assert [path.name for path in files if private.search(path.read_text())] == ["torch_private.py"]

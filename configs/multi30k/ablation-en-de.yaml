@@ -14,7 +14,7 @@ systems:
     init: distilled
     training: &head
       objective: lattice
-      lattice: &lattice {zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
+      lattice: &lattice {zeta: 9, lag_cost: 0.1, band: 8, band_lead: -2, noisy: true}
       pairs: 8000
       epochs: 5
       batch_tokens: 500

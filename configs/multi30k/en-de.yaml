@@ -29,20 +29,20 @@ systems:
 
   gsimt-poisson:
     init: multi-path
-    training: {<<: *head, lattice: {zeta: 3}}
+    training: {<<: *head, lattice: {zeta: 3, band: null}}
     curves:
       GSiMT-Poisson: *thresholds
       GSiMT-Poisson, test-only zeta: gsimt:zeta=-2/-1/0/1/2/3
 
   gsimt-t5:
     init: multi-path
-    training: {<<: *head, lattice: {zeta: 3, top_k: 5}}
+    training: {<<: *head, lattice: {zeta: 3, top_k: 5, band: null}}
     curves:
       GSiMT-Poisson-T5: *thresholds
 
   gsimt-nt:
     init: multi-path
-    training: {<<: *head, lattice: {prior: none}}
+    training: {<<: *head, lattice: {prior: none, band: null}}
     curves:
       GSiMT-NT: gsimt
 

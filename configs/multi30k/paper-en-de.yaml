@@ -23,7 +23,7 @@ systems:
     init: consecutive
     training: &frozen
       objective: lattice
-      lattice: {zeta: 3}
+      lattice: {zeta: 3, band: null}
       epochs: 30
       batch_tokens: 8192
       batch_sentences: 256
@@ -35,12 +35,12 @@ systems:
 
   gsimt-t5:
     init: consecutive
-    training: {<<: *frozen, lattice: {zeta: 3, top_k: 5}}
+    training: {<<: *frozen, lattice: {zeta: 3, top_k: 5, band: null}}
     curves: {GSiMT-Poisson-T5: "gsimt:threshold=0.3/0.4/0.5/0.6"}
 
   gsimt-nt:
     init: consecutive
-    training: {<<: *frozen, lattice: {prior: none}, max_lag: null}
+    training: {<<: *frozen, lattice: {prior: none, band: null}, max_lag: null}
     curves: {GSiMT-NT: gsimt}
 
   consecutive:

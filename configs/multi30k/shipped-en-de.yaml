@@ -24,7 +24,7 @@ systems:
     init: distilled
     training: &head
       objective: lattice
-      lattice: {zeta: 9, lag_cost: 0.1, band: 8, noisy: true}
+      lattice: {zeta: 9, lag_cost: 0.1, band: 8, band_lead: -2, noisy: true}
       pairs: 8000
       epochs: 5
       batch_tokens: 500
@@ -69,17 +69,17 @@ systems:
 
   gsimt-poisson:
     init: distilled
-    training: {<<: *head, pairs: 4000, lattice: {zeta: 3, noisy: true}}
+    training: {<<: *head, pairs: 4000, lattice: {zeta: 3, noisy: true, band: null}}
     curves: {GSiMT-Poisson: "gsimt:threshold=0.05/0.15/0.3/0.5"}
 
   gsimt-t5:
     init: distilled
-    training: {<<: *head, pairs: 4000, lattice: {zeta: 3, noisy: true, top_k: 5}}
+    training: {<<: *head, pairs: 4000, lattice: {zeta: 3, noisy: true, top_k: 5, band: null}}
     curves: {GSiMT-Poisson-T5: "gsimt:threshold=0.05/0.15/0.3/0.5"}
 
   gsimt-nt:
     init: distilled
-    training: {<<: *head, pairs: 4000, lattice: {prior: none, noisy: true}}
+    training: {<<: *head, pairs: 4000, lattice: {prior: none, noisy: true, band: null}}
     curves: {GSiMT-NT: gsimt}
 
   rl:

@@ -19,7 +19,7 @@ systems:
     init: consecutive
     training: &frozen
       objective: lattice
-      lattice: {zeta: 4}
+      lattice: {zeta: 4, band: null}
       epochs: 1
       batch_tokens: 8192
       batch_sentences: 32  # 256 on 8 GPUs
@@ -27,24 +27,24 @@ systems:
       warmup: 0
       schedule: constant
     curves: {"GSiMT-Poisson, zeta 4": gsimt}
-  poisson-5: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 5}}, curves: {"GSiMT-Poisson, zeta 5": gsimt}}
-  poisson-6: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 6}}, curves: {"GSiMT-Poisson, zeta 6": gsimt}}
-  poisson-7: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 7}}, curves: {"GSiMT-Poisson, zeta 7": gsimt}}
+  poisson-5: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 5, band: null}}, curves: {"GSiMT-Poisson, zeta 5": gsimt}}
+  poisson-6: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 6, band: null}}, curves: {"GSiMT-Poisson, zeta 6": gsimt}}
+  poisson-7: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 7, band: null}}, curves: {"GSiMT-Poisson, zeta 7": gsimt}}
   poisson-8:
     init: consecutive
-    training: {<<: *frozen, lattice: {zeta: 8}}
+    training: {<<: *frozen, lattice: {zeta: 8, band: null}}
     curves: {"GSiMT-Poisson, test-only": "gsimt:zeta=0/1/2/3"}
 
-  t5-4: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 4, top_k: 5}}, curves: {"GSiMT-T5, zeta 4": gsimt}}
-  t5-5: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 5, top_k: 5}}, curves: {"GSiMT-T5, zeta 5": gsimt}}
-  t5-6: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 6, top_k: 5}}, curves: {"GSiMT-T5, zeta 6": gsimt}}
-  t5-7: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 7, top_k: 5}}, curves: {"GSiMT-T5, zeta 7": gsimt}}
+  t5-4: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 4, top_k: 5, band: null}}, curves: {"GSiMT-T5, zeta 4": gsimt}}
+  t5-5: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 5, top_k: 5, band: null}}, curves: {"GSiMT-T5, zeta 5": gsimt}}
+  t5-6: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 6, top_k: 5, band: null}}, curves: {"GSiMT-T5, zeta 6": gsimt}}
+  t5-7: {init: consecutive, training: {<<: *frozen, lattice: {zeta: 7, top_k: 5, band: null}}, curves: {"GSiMT-T5, zeta 7": gsimt}}
   t5-8:
     init: consecutive
-    training: {<<: *frozen, lattice: {zeta: 8, top_k: 5}}
+    training: {<<: *frozen, lattice: {zeta: 8, top_k: 5, band: null}}
     curves: {"GSiMT-T5, test-only": "gsimt:zeta=0/1/2/3"}
 
-  nt: {init: consecutive, training: {<<: *frozen, lattice: {prior: none}}, curves: {GSiMT-NT: gsimt}}
+  nt: {init: consecutive, training: {<<: *frozen, lattice: {prior: none, band: null}}, curves: {GSiMT-NT: gsimt}}
 
   consecutive:
     training: {objective: consecutive}

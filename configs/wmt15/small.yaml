@@ -5,7 +5,7 @@ model: {width: 192, feed_forward: 384, heads: 4, encoder_layers: 3, target_layer
 training: {pairs: 55000, epochs: 3, batch_tokens: 3000, learning_rate: 5e-3, warmup: 150, validate_every: 3}
 systems:
   gsimt:
-    training: {pairs: 1200, epochs: 8, learning_rate: 5e-3, validate_every: 8}
+    training: {lattice: {band: null}, pairs: 1200, epochs: 8, learning_rate: 5e-3, validate_every: 8}
     curves: {GSiMT: "gsimt:threshold=0.15/0.3/0.4/0.45/0.5/0.7"}
   translator:
     curves: {Wait-k: "wait-k:k=1/3/5/7"}

@@ -1,4 +1,4 @@
-"""Runs our Transformer's exported steps on a CPU, where calling torch's operations one by one takes most of the time."""
+"""Runs our Transformer's exported steps on a CPU, where torch's calls, one for each operation, would cost the most."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

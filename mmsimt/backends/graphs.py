@@ -23,6 +23,7 @@ from mmsimt_common.progress import activity
 
 OPSET = 23  # the first with an operator for attention
 LEVELS = 63  # of a weight under int8; with more, processors without VNNI would overflow
+BY_PIECE = ("embedding.weight", "output_weight")  # the weights whose rows may vary, so that any vocabulary will do
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -53,7 +54,7 @@ def load_graphs(model: Model) -> dict[str, Graph]:
         weights = {name: weight.detach() for name, weight in (*steps.named_parameters(), *steps.named_buffers())}
         examples = steps.examples(model.card.detector.width if model.card.detector else 0)
         code = [checksum(path) for part in ("backends", "models") for path in sorted((_PACKAGE / part).rglob("*.py"))]
-        shapes = {name: [*weight.shape] for name, weight in weights.items()}
+        shapes = {name: weight.shape[name.endswith(BY_PIECE) :] for name, weight in weights.items()}
         name = digest([model.card.model.model_dump(mode="json"), shapes, code, torch.__version__])
         folder = cache_folder() / "graphs" / name
         stored = {step: _read(folder / f"{step}.onnx") for step in examples}
@@ -87,8 +88,10 @@ class _Unweighted(nn.Module):
 def _export(
     steps: Steps, weights: Named, step: Callable[[Steps, Named], Named], inputs: Named, path: Path
 ) -> onnx.ModelProto:
-    def varying(values: Tensor) -> dict[int, object]:
-        return dict.fromkeys(range(values.ndim - values.is_floating_point()), torch.export.Dim.AUTO)
+    def varying(name: str, values: Tensor) -> dict[int, object]:
+        """All of an input's sizes but a vector's width."""
+        count = values.ndim - (values.is_floating_point() and name != "scores")
+        return dict.fromkeys(range(count if name in inputs else name.endswith(BY_PIECE)), torch.export.Dim.AUTO)
 
     def run(own: Named, named: Named) -> Named:
         outputs = torch.func.functional_call(steps, own, (step, named))
@@ -96,12 +99,13 @@ def _export(
         return outputs
 
     names: list[str] = []
-    shapes = {"weights": dict.fromkeys(weights), "inputs": {name: varying(own) for name, own in inputs.items()}}
+    arguments = {"weights": weights, "inputs": inputs}
+    shapes = {kind: {name: varying(name, own) for name, own in named.items()} for kind, named in arguments.items()}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Unweighted(run).eval(),
-            kwargs={"weights": weights, "inputs": inputs},
+            kwargs=arguments,
             input_names=[*weights, *inputs],
             dynamic_shapes=shapes,
             opset_version=OPSET,

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from mmsimt.backends.base import Backend, Row, Source
 from mmsimt.backends.prediction import Prediction, best_places
-from mmsimt.backends.signals import signals
+from mmsimt.backends.signals import Leaders, changes, signals
 from mmsimt.models.hub.runners import Context, Encoded, Outputs, Past
 from mmsimt.models.hub.tokenizers import HubTarget
 from mmsimt.models.model import Model
@@ -26,6 +26,7 @@ class _Known(NamedTuple):
     state: Tensor
     attention: Tensor
     past: Past
+    following: "_Known | None" = None  # after a guess at the next piece
 
 
 class HuggingFaceBackend(Backend):
@@ -47,6 +48,7 @@ class HuggingFaceBackend(Backend):
         self._known: dict[Row, list[_Known]] = {}
         self._questions: set[tuple[int, bool]] = set()  # a policy may also ask about an earlier or a closed source
         self._encoded: Encoded = {}  # for the other policies of a sweep, which read the same prefixes a little later
+        self._compared: set[Row] = set()  # whose head looks at their prediction before the newest word
         self._sharing = 0  # rows that are not the first on their source
 
     def open(self, rows: Sequence[Row]) -> None:
@@ -58,32 +60,26 @@ class HuggingFaceBackend(Backend):
 
     def predict(self, rows: Sequence[Row], behind: int = 0, closed: bool = False) -> Prediction:
         reads = [max(row.read - behind, 1) for row in rows]
-        contexts = [self.context(row.source, read, row.pieces, closed) for row, read in zip(rows, reads, strict=True)]
         self._questions.add((behind, closed))
-        known = self._compute(rows, contexts)
-        longest = max(each.attention.shape[1] for each in known)
-        outputs = Outputs(
-            torch.stack([each.logits for each in known]),
-            torch.stack([each.state for each in known]),
-            torch.stack([F.pad(each.attention, (0, longest - each.attention.shape[1])) for each in known]),
-            [],
-        )
-        last = [row.pieces[-1] if row.pieces else -1 for row in rows]
-        prediction = self.prediction(outputs, *self.tensor([last, [each.closed for each in contexts]]))
-        network = self.model.network
-        if "action" not in network.heads:
-            return prediction
-        if all(each.closed for each in contexts):
-            prediction.extras["writing"] = prediction.states.new_zeros(len(rows))
-            return prediction
-        written = self.tensor([row.written for row in rows])
-        newest, seen = self.observe(prediction, [row.source for row in rows], reads, written)
-        prediction.extras["writing"] = network.heads["action"](prediction.states, network.embed_source(newest), seen)
+        # A step's time goes into reading the weights, so what the head will ask for is computed along with it.
+        compared = [row for row in rows if row in self._compared and not behind and not closed]
+        prediction = self._predict(rows, reads, closed, compared)
         # A picture can only tell what has not been read, so it has no say once the source is whole.
         pictured = [
-            place for place, row in enumerate(rows) if row.source.regions is not None and not contexts[place].closed
+            place
+            for place, row in enumerate(rows)
+            if row.source.regions is not None and not closed and (behind or not row.has_read_all)
         ]
-        return self._rerank(rows, pictured, prediction) if pictured and network.fusion.candidates else prediction
+        network = self.model.network
+        if not pictured or not network.fusion.candidates or "action" not in network.heads:
+            return prediction
+        prediction.extras["writing"] = self._ask_head(rows, reads, prediction)
+        return self._rerank(rows, pictured, prediction)
+
+    def writing(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
+        if "writing" in prediction.extras:
+            return prediction.extras["writing"]
+        return self._ask_head(rows, [row.read for row in rows], prediction)
 
     def commit(self, rows: Sequence[Row], states: Tensor) -> None:
         """The piece is run with the next prediction, which may follow a read."""
@@ -94,6 +90,7 @@ class HuggingFaceBackend(Backend):
     def close(self, rows: Sequence[Row]) -> None:
         for row in rows:
             del self._known[row]
+            self._compared.discard(row)
         if not self._known:
             self._encoded.clear()
 
@@ -149,6 +146,30 @@ class HuggingFaceBackend(Backend):
             batches[-1].append(place)
         return batches
 
+    def _predict(self, rows: Sequence[Row], reads: list[int], closed: bool, compared: Sequence[Row] = ()) -> Prediction:
+        contexts = [self.context(row.source, read, row.pieces, closed) for row, read in zip(rows, reads, strict=True)]
+        earlier = [self.context(row.source, _read_before(row, row.read), row.pieces) for row in compared]
+        known = self._compute([*compared, *rows], earlier + contexts)[len(compared) :]
+        longest = max(each.attention.shape[1] for each in known)
+        outputs = Outputs(
+            torch.stack([each.logits for each in known]),
+            torch.stack([each.state for each in known]),
+            torch.stack([F.pad(each.attention, (0, longest - each.attention.shape[1])) for each in known]),
+            [],
+        )
+        last = [row.pieces[-1] if row.pieces else -1 for row in rows]
+        return self.prediction(outputs, *self.tensor([last, [each.closed for each in contexts]]))
+
+    def _ask_head(self, rows: Sequence[Row], reads: list[int], prediction: Prediction) -> Tensor:
+        network, written = self.model.network, self.tensor([row.written for row in rows])
+        newest, seen = self.observe(prediction, [row.source for row in rows], reads, written)
+        if network.heads["action"].options.compares:
+            self._questions.add((1, False))
+            self._compared.update(rows)
+            earlier = self._predict(rows, [*map(_read_before, rows, reads)], False)
+            seen = torch.cat([seen, changes(Leaders.of(prediction), Leaders.of(earlier), self.tensor(reads) > 1)], 1)
+        return network.heads["action"](prediction.states, network.embed_source(newest), seen)
+
     def _rerank(self, rows: Sequence[Row], pictured: list[int], plain: Prediction) -> Prediction:
         """`pictured` are places among the rows. The model's own choice stands unless the best candidate changes."""
         fusion, own = self.model.network.fusion, self.tensor(pictured)
@@ -163,24 +184,34 @@ class HuggingFaceBackend(Backend):
         return replace(plain, chosen=plain.places.index_copy(0, own, chosen))
 
     def _compute(self, rows: Sequence[Row], contexts: list[Context]) -> list[_Known]:
-        """A row that has only written goes on from its cache. One that has read starts afresh."""
+        """A row that has only written goes on from its cache. One that has read starts afresh.
+
+        That pass also takes the piece that was best before the read, which spares a step if it is then written.
+        """
         found: dict[Context, _Known] = {}
         pasts: dict[Context, Past] = {}
+        before_read: dict[Context, _Known] = {}
         for row, context in zip(rows, contexts, strict=True):
             for known in self._known[row]:
                 if known.context == context:
                     found[context] = known
+                elif known.following and known.following.context == context:
+                    found[context] = known.following
                 elif context.target and known.context == context._replace(target=context.target[:-1]):
                     pasts[context] = known.past
+                elif known.context.target == context.target:
+                    before_read[context] = known
         stepping: dict[int, list[Context]] = {}
         for context in sorted(pasts.keys() - found.keys(), key=lambda each: (id(pasts[each].layers), pasts[each].row)):
             stepping.setdefault(self.runner.step_group(context), []).append(context)
         for group in stepping.values():
-            found |= _split(group, self.runner.step(group, [pasts[context] for context in group]))
+            found |= _split(group, group, self.runner.step(group, [pasts[context] for context in group]))
         fresh = [context for context in dict.fromkeys(contexts) if context not in found]
         for batch in self.in_batches(fresh):
             group = [fresh[place] for place in batch]
-            found |= _split(group, self.runner.run(group, [len(context.target) for context in group], self._encoded))
+            guessed = [self._with_guess(context, before_read.get(context)) for context in group]
+            outputs = self.runner.run(guessed, [len(context.target) for context in group], self._encoded)
+            found |= _split(group, guessed, outputs)
         while len(self._encoded) > KEPT_PREFIXES * self._sharing:
             del self._encoded[next(iter(self._encoded))]
         for row, context in zip(rows, contexts, strict=True):
@@ -190,6 +221,26 @@ class HuggingFaceBackend(Backend):
             self._known[row] = [*recent, found[context]][-len(self._questions) :]
         return [found[context] for context in contexts]
 
+    def _with_guess(self, context: Context, earlier: _Known | None) -> Context:
+        """Not on a GPU, which the host would have to wait for."""
+        if earlier is None or not earlier.logits.is_cpu or len(context.target) >= self.runner.limits[1]:
+            return context
+        return context._replace(target=(*context.target, int(best_places(earlier.logits[None].float()))))
 
-def _split(contexts: list[Context], outputs: Outputs) -> dict[Context, _Known]:
-    return {own[0]: _Known._make(own) for own in zip(contexts, *outputs, strict=True)}
+
+def _read_before(row: Row, read: int) -> int:
+    """Once it has read all, a row has nothing to decide, and so nothing to compare."""
+    return read if row.has_read_all else max(read - 1, 1)
+
+
+def _split(contexts: list[Context], guessed: list[Context], outputs: Outputs) -> dict[Context, _Known]:
+    """`outputs` have a second position for each context that has a guess."""
+    found, positions = {}, zip(outputs.logits, outputs.states, outputs.attention, strict=True)
+    for context, longer, past in zip(contexts, guessed, outputs.pasts, strict=True):
+        own = next(positions)
+        if longer is context:
+            found[context] = _Known(context, *own, past)
+        else:
+            following = _Known(longer, *next(positions), past)
+            found[context] = _Known(context, *own, past._replace(stop=past.stop - 1), following)
+    return found

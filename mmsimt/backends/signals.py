@@ -1,10 +1,43 @@
 """What the action head sees of a pretrained translator, the same in training and in decoding."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmsimt.backends.prediction import Prediction
 from mmsimt.models.hub.network import NEWEST_WORDS, WATCHED_LAYERS
+
+LEADERS = 4
+
+
+class Leaders(NamedTuple):
+    """Of a prediction: the piece that would be written, and then the likeliest few."""
+
+    pieces: Tensor  # [batch, 1 + LEADERS]
+    log_probs: Tensor
+    states: Tensor
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> "Leaders":
+        log_probs, pieces = prediction.top(LEADERS)
+        own = torch.cat([prediction.pieces[:, None], pieces], 1), torch.cat([prediction.best[:, :1], log_probs], 1)
+        return cls(*own, prediction.states)
+
+    def probability(self, pieces: Tensor) -> Tensor:
+        """Of one piece for each row; 0 where it is not among them."""
+        return ((self.pieces == pieces[:, None]) * self.log_probs.exp()).amax(1)
+
+
+def changes(now: Leaders, earlier: Leaders, known: Tensor) -> Tensor:
+    """[batch, CHANGES]: what the newest source word did to the prediction, in the rows where that is `known`."""
+    best, former = now.log_probs[:, 0].exp(), earlier.log_probs[:, 0].exp()
+    best_earlier, former_now = earlier.probability(now.pieces[:, 0]), now.probability(earlier.pieces[:, 0])
+    moved = 1 - F.cosine_similarity(now.states.float(), earlier.states.float())
+    numbers = [known, now.pieces[:, 0] == earlier.pieces[:, 0], former, best_earlier, former_now]
+    numbers += [best - best_earlier, former - former_now, 1 + moved.clamp(min=1e-3).log() / 4]
+    return torch.stack(numbers, dim=1).float() * known[:, None]
 
 
 def signals(prediction: Prediction, ages: Tensor, read: Tensor, written: Tensor, word_end: int) -> Tensor:

@@ -54,7 +54,7 @@ def draw_lattice(
     if max(len(ends), len(pieces)) > MAX_SIDE:
         raise UserError(f"Neither side may pass the limit of {MAX_SIDE} units")
 
-    lattice = _lattice(reader, pieces, regions, LatticeConfig(zeta=zeta))
+    lattice = _lattice(reader, pieces, regions, LatticeConfig(zeta=zeta, band=None))
     writing = lattice.write_logits.sigmoid()
     writing[..., -1] = 1  # nothing is left to read
     panels = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from mmsimt.config.folders import HUB
 from mmsimt.config.options import spec_name, validate
-from mmsimt.config.parts import ARCHITECTURES, FUSIONS, HEADS, OBJECTIVES
+from mmsimt.config.parts import ARCHITECTURES, FUSIONS, OBJECTIVES
 from mmsimt.config.schema import PRETRAINED, ModelConfig, SystemConfig, TrainingConfig
 from mmsimt_common.errors import UserError
 from mmsimt_common.plugins import import_path, modules_named
@@ -51,7 +51,7 @@ def settle_parts(system: SystemConfig, inherited_fusion: str | None) -> SystemCo
     optional = model.fusion == inherited_fusion and not model.needs_image and not system.data.only_with_images
     if system.wants_pictures and not system.uses_features and not optional:
         raise UserError("needs images: set features.images=FOLDER or features.file=FILE.h5")
-    head = _head_class(objective)
+    head = _head_class(system)
     if training.head_options and head is None:
         raise UserError(f"training.head_options: the {training.objective} objective trains no head")
     model_options = {
@@ -71,8 +71,8 @@ def settle_parts(system: SystemConfig, inherited_fusion: str | None) -> SystemCo
 
 def plugged_classes(system: SystemConfig) -> dict[str, type]:
     """By import path, the classes that it is trained with and that are not mmsimt's own."""
-    objective = system.training.objective_class
-    every = [objective, system.model.network_class, system.model.fusion_class, _head_class(objective)]
+    model = system.model
+    every = [system.training.objective_class, model.network_class, model.fusion_class, _head_class(system)]
     return {import_path(kind): kind for kind in every if kind and not kind.__module__.startswith("mmsimt.")}
 
 
@@ -113,9 +113,9 @@ def _check_pretrained(system: SystemConfig) -> None:
         raise UserError("a picture can only rerank a pretrained translator's words: give it model.fusion: prior")
 
 
-def _head_class(objective: Any) -> Any:
-    head = objective.trains_head
-    return HEADS.find(head) if isinstance(head, str) else head
+def _head_class(system: SystemConfig) -> Any:
+    head = system.training.objective_class.trains_head
+    return head and system.model.network_class.find_head(head)
 
 
 def _filled(kind: Any, options: dict[str, Any], key: str) -> dict[str, Any]:

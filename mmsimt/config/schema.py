@@ -187,8 +187,8 @@ class LatticeConfig(Options):
     lag_cost: NonNegative = 0.0  # nats per source word above the diagonal
     score: Literal["likelihood", "agreement"] = "likelihood"  # of a cell: the reference's, or the whole sentence's view
     top_k: Size | None = None
-    band: Size | None = None  # cells scored per row; None scores all
-    band_lead: float = -2.0  # where the band starts, in words from the diagonal
+    band: Size | None = 8  # cells scored per row; None scores all
+    band_lead: float | None = None  # where they start, in words from the diagonal; None lets the posterior place them
     frozen: bool = True
     noisy: bool = False  # score a frozen backbone with dropout on, which makes training text look unseen
     gradient: Literal["sampled", "exact"] = "sampled"  # for the backbone, when it is not frozen

@@ -2,15 +2,14 @@
 
 import io
 import os
-import queue
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from mmsimt.decoding.stream import Stream
+from mmsimt_common.ahead import read_ahead
 from mmsimt_common.errors import UserError
 from mmsimt_common.lines import MAX_LINE_BYTES, clean, decode_lines
 
@@ -35,27 +34,8 @@ def standard_input_is_live() -> bool:
 
 
 def read_blocks(descriptor: int) -> Iterator[bytes]:
-    """Waits for input, then gives all that is there. A thread reads ahead, so that a fast writer fills batches."""
-    blocks: queue.Queue[bytes | OSError] = queue.Queue(BLOCKS_AT_ONCE)
-
-    def read_ahead() -> None:
-        try:
-            while block := os.read(descriptor, BLOCK_BYTES):
-                blocks.put(block)
-            blocks.put(b"")
-        except OSError as error:
-            blocks.put(error)
-
-    threading.Thread(target=read_ahead, daemon=True).start()
-    gathered: list[bytes] = []
-    while block := blocks.get():
-        if isinstance(block, OSError):
-            raise block
-        gathered.append(block)
-        if blocks.empty() or len(gathered) == BLOCKS_AT_ONCE:
-            yield b"".join(gathered)
-            gathered.clear()
-    yield b"".join(gathered)
+    """Waits for input, then gives all that is there. So a fast writer fills batches."""
+    return map(b"".join, read_ahead(iter(lambda: os.read(descriptor, BLOCK_BYTES), b""), BLOCKS_AT_ONCE))
 
 
 def split_arrivals(

@@ -28,7 +28,8 @@ def _mask_pool(width: int, rate: float) -> Tensor:
 
 def project(values: Tensor, weight: Tensor) -> Tensor:
     """`F.linear` without a bias. Large products in decoding on a CPU go to oneDNN."""
-    if torch.is_inference_mode_enabled() and values.is_cpu and values.numel() * len(weight) >= ONEDNN_FROM:
+    decoding = not torch.compiler.is_compiling() and torch.is_inference_mode_enabled()
+    if decoding and values.is_cpu and values.numel() * len(weight) >= ONEDNN_FROM:
         return onednn_linear(values, weight)
     return F.linear(values, weight)
 

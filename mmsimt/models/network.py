@@ -57,12 +57,16 @@ class Network(HasOptions, nn.Module):
             raise UserError(f"the {config.architecture} has no {config.fusion!r} fusion; use 'attention'")
         return found
 
+    @classmethod
+    def find_head(cls, head: str | type[Head]) -> type[Head]:
+        return (cls.own_heads.get(head) or HEADS.find(head)) if isinstance(head, str) else head
+
     def make_fusion(self, sizes: Sizes) -> Fusion:
         return self.find_fusion(self.config)(self.config, sizes.features, sizes.target)
 
     def add_head(self, head: str | type[Head], options: OwnOptions | None = None) -> Head:
         """A head that the network has already is kept, unless `options` ask for another."""
-        kind = (self.own_heads.get(head) or HEADS.find(head)) if isinstance(head, str) else head
+        kind = self.find_head(head)
         chosen = validate(kind.Options, options or {}, "head_options")
         if head not in self.heads or (options and self.heads[head].options != chosen):
             made = kind(self, chosen)

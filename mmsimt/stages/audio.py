@@ -1,10 +1,9 @@
 """Reads any recording that PyAV reads, as one channel at 16 kHz."""
 
 import io
-import queue
+import itertools
 import re
 import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mmsimt.stages.base import SAMPLE_RATE
+from mmsimt_common.ahead import read_ahead
 from mmsimt_common.errors import UserError, missing_extra
 
 STANDARD_INPUT = "-"
@@ -27,8 +27,11 @@ OPTIONS = {"protocol_whitelist": "none", "analyzeduration": "1", "max_probe_pack
 def read_audio(name: str | Path, size: int) -> Iterator[np.ndarray]:
     """Blocks of `size` samples, but for the last. A fault is raised after all that came before it."""
     waiting = np.zeros(0, np.float32)
+    frames = _read(name)
+    if not Path(name).is_file():  # a program that records would lose sound if it had to wait
+        frames = itertools.chain.from_iterable(read_ahead(frames, FRAMES_AHEAD))
     try:
-        for samples in _read(name) if Path(name).is_file() else _ahead(_read(name)):
+        for samples in frames:
             waiting = np.concatenate([waiting, np.nan_to_num(samples).clip(-1, 1)])
             while len(waiting) >= size:
                 yield waiting[:size]
@@ -37,25 +40,6 @@ def read_audio(name: str | Path, size: int) -> Iterator[np.ndarray]:
         yield waiting
         raise
     yield waiting
-
-
-def _ahead(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    """A thread empties the pipe while the models work, or a program that records would lose sound."""
-    waiting: queue.Queue[np.ndarray | Exception | None] = queue.Queue(FRAMES_AHEAD)
-
-    def read() -> None:
-        try:
-            for samples in frames:
-                waiting.put(samples)
-            waiting.put(None)
-        except Exception as error:
-            waiting.put(error)
-
-    threading.Thread(target=read, daemon=True).start()
-    while (item := waiting.get()) is not None:
-        if isinstance(item, Exception):
-            raise item
-        yield item
 
 
 def _read(name: str | Path) -> Iterator[np.ndarray]:

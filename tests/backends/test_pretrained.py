@@ -281,7 +281,7 @@ def test_training_scores_the_cells_that_decoding_sees(folders, family, pictured)
     translator = Translator.load(f"hf:{folders(family)}", "cpu", "en-de")
     translator = with_word_prior(translator.model) if pictured else translator
     model, tokenizer, backend = translator.model, translator.model.vocabularies.target, backend_for(translator.model)
-    model.network.add_head("action")
+    model.network.add_head("action", {"compares": family != "chat"})
     model.network.eval().requires_grad_(False)
     wholes = decode(translator, "consecutive")
     sources, targets = [each.source for each in wholes], [[*each.pieces, tokenizer.end] for each in wholes]
@@ -297,7 +297,9 @@ def test_training_scores_the_cells_that_decoding_sees(folders, family, pictured)
         written = targets[sentence][:row]
         own = Hypothesis(sources[sentence], None, pieces=written, read=read, written=written.count(tokenizer.word_end))
         backend.open([own])
-        return backend.predict([own])
+        prediction = backend.predict([own])
+        prediction.extras["writing"] = backend.writing([own], prediction)
+        return prediction
 
     for sentence, row, column in lattice.token_log_probs.isfinite().nonzero().tolist()[::3]:
         cell, words, target = (sentence, row, column), len(sources[sentence].unit_ends), targets[sentence][row]
@@ -305,7 +307,8 @@ def test_training_scores_the_cells_that_decoding_sees(folders, family, pictured)
         log_prob = seen.log_probs_of(torch.tensor([target]))
         assert float(log_prob) == pytest.approx(float(lattice.token_log_probs[cell]), abs=0.01 if pictured else 1e-3)
         if column + 1 < words and not seen.wants_to_end:
-            assert float(seen.extras["writing"]) == pytest.approx(float(lattice.write_logits[cell]), abs=0.02)
+            if not column or lattice.token_log_probs[sentence, row, column - 1].isfinite():  # to compare with
+                assert float(seen.extras["writing"]) == pytest.approx(float(lattice.write_logits[cell]), abs=0.02)
             whole = predict(sentence, row, words)
             shares = {
                 int(piece): float(own.exp()) for own, piece in zip(*(each[0] for each in whole.top(8)), strict=True)
@@ -452,7 +455,8 @@ def test_a_shipped_policy_fits_its_translator_and_names_it_by_commit(name):
     """Without downloading it: T5-small is 512 wide."""
     folder, _ = shipped_models()[name]
     card, network = read_card(folder), SimpleNamespace(state_width=512, embedding_width=512)
-    heads = Heads({"action": SignalHead(network, None), "segmenter": SentenceTagger(network, None)})
+    options = SignalHead.Options(**card.head_options.get("action", {}))
+    heads = Heads({"action": SignalHead(network, options), "segmenter": SentenceTagger(network, None)})
     torch.nn.ModuleDict({"heads": heads}).load_state_dict(load_file(folder / "weights.safetensors"))
     assert name == f"t5-small-{card.pairs[0].pair}" and len(card.pretrained.revision) == 40
     assert parse_policy(card.pairs[0].policy).needs_head == "action"

@@ -51,6 +51,9 @@ def configure(folder, kind):
     config.MODEL.DEVICE, config.MODEL.WEIGHTS, config.MODEL.MASK_ON = "cpu", "", False
     config.INPUT.MIN_SIZE_TEST, config.INPUT.MAX_SIZE_TEST = SIZE, round(SIZE * 1333 / 800)
     config.MODEL.RPN.POST_NMS_TOPK_TEST = PROPOSALS
+    if kind == "visual-genome":  # as in its makers' detectron2_mscoco_proposal_maxnms.py
+        config.INPUT.MAX_SIZE_TEST = round(SIZE * 1000 / 600)
+        config.MODEL.RPN.POST_NMS_TOPK_TEST, config.MODEL.ROI_HEADS.NMS_THRESH_TEST = 300, 0.6
     config.MODEL.ROI_HEADS.SCORE_THRESH_TEST, config.TEST.DETECTIONS_PER_IMAGE = 0.0, -1
     return config
 
@@ -69,6 +72,9 @@ def main(folder, kind):
         stem.forward = lambda x: torch.nn.functional.max_pool2d(padded(x), 3, 2)
     seed_weights(model)
     arrays = {name: value.numpy() for name, value in model.state_dict().items()}
+    if kind == "visual-genome":
+        (anchors,) = model.proposal_generator.anchor_generator.cell_anchors
+        arrays["proposal_generator.anchor_generator.cell_anchors.0"] = anchors.round_().add_(7.5).numpy()
     if kind == "c4":
         torch.save({"model": model.state_dict(), "iteration": 1}, folder / "weights.pth")
     else:  # for the zoo's model, where detectron2 keeps its download when FVCORE_CACHE is this folder

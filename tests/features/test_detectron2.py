@@ -37,7 +37,7 @@ def extract(tmp_path, script, monkeypatch):
     [
         ("fpn", f"{ZOO_NAME},proposals=60"),
         ("c4", "config.yaml,weights=weights.pth,proposals=60"),
-        ("visual-genome", "config.yaml,weights=weights.pkl,proposals=60"),
+        ("visual-genome", "config.yaml,weights=weights.pkl"),
     ],
 )
 def test_agrees_with_default_predictor(tmp_path, extract, kind, spec):
@@ -53,11 +53,29 @@ def test_agrees_with_default_predictor(tmp_path, extract, kind, spec):
         np.testing.assert_allclose(ours.scores, theirs["scores"][:20], rtol=1e-3)
         np.testing.assert_allclose(ours.boxes, theirs["boxes"][:20], atol=1e-4)
         np.testing.assert_allclose(ours.features, theirs["features"][:20], rtol=2e-3, atol=1e-3)
+    if kind == "visual-genome":
+        check_that_each_record_loads_its_own_settings(tmp_path, extract, spec)
     if kind == "c4":
         assert extract(spec, "half.h5", "bfloat16").returncode == 0
         with h5py.File(tmp_path / "out.h5") as full, h5py.File(tmp_path / "half.h5") as half:
             means = [file["features"][:].astype(float).mean(1).ravel() for file in (full, half)]
         assert np.corrcoef(means)[0, 1] > 0.99
+
+
+def check_that_each_record_loads_its_own_settings(folder, extract, spec):
+    """Release 0.1.0 used the config's settings, and recorded nothing of it."""
+    assert extract(f"{spec},published=false", "earlier.h5").returncode == 0
+    earlier = FeatureStore(folder / "earlier.h5").detector
+    assert "published" not in str(earlier) and "published True" in str(FeatureStore(folder / "out.h5").detector)
+    code = (
+        "from pathlib import Path; from mmsimt_features import detectors, store;"
+        "print([detectors.load_recorded(store.FeatureStore(Path(name)).detector).max_overlap"
+        " for name in ('out.h5', 'earlier.h5')])"
+    )
+    root = Path(__file__).parents[2]
+    environment = os.environ | {"PYTHONPATH": f"{root}{os.pathsep}{root / 'features'}"}
+    loaded = subprocess.run([PYTHON, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
+    assert loaded.stdout.strip() == "[0.6, 0.5]", loaded.stderr
 
 
 @pytest.mark.parametrize(

@@ -171,3 +171,16 @@ def test_the_folder_records_the_run(fit, shapes):
     (event,) = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("loss")
     assert (event.step, event.value) == pytest.approx(metrics(folder, "loss")[0])
     assert (folder / "training.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compiled_layers_train_as_the_plain_ones_from_a_few_graphs(fit):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    with torch.compiler.set_stance(force_backend=backend):
+        compiled = fit("model.dropout=0", "training.compile=true", out="compiled")
+    torch.testing.assert_close(weights(compiled), weights(fit("model.dropout=0")), atol=1e-4, rtol=1e-3)
+    assert 1 <= len(graphs) <= 4

@@ -7,11 +7,11 @@ import torch
 from sacrebleu.metrics import BLEU
 
 from mmsimt.backends import Source
-from mmsimt.config.schema import RewardConfig, TrainingConfig
+from mmsimt.config.schema import LatticeConfig, RewardConfig, TrainingConfig
 from mmsimt.data.batching import collate
 from mmsimt.data.subwords import Subwords
 from mmsimt.decoding.hypothesis import Hypothesis
-from mmsimt.training.objectives.lattice import LatticeObjective
+from mmsimt.training.objectives.lattice import LatticeObjective, run_towers, score_cells
 from mmsimt.training.objectives.reinforce import Action, future_rewards, prefix_bleus
 from mmsimt.training.objectives.units import find_units
 from mmsimt.training.optimizer import Muon, make_optimizers
@@ -100,7 +100,16 @@ def test_a_frozen_backbone_is_scored_once_and_gets_no_gradient(untrained, monkey
 
 
 @pytest.mark.parametrize(
-    "lattice", [{"band": None}, {"band": 1}, {"band": 3, "top_k": 2}, {"band": 3, "frozen": False}]
+    "lattice",
+    [
+        {"band": None},
+        {"band": 1, "band_lead": -2},
+        {"band": 3, "band_lead": -2, "top_k": 2},
+        {"band": 1},
+        {"frozen": False},
+        {"frozen": False, "gradient": "exact"},
+        {"score": "agreement"},
+    ],
 )
 def test_lopsided_pairs_have_a_finite_loss(untrained, lattice):
     model = untrained().model
@@ -108,6 +117,21 @@ def test_lopsided_pairs_have_a_finite_loss(untrained, lattice):
     loss = lattice_objective(model, zeta=0, **lattice)(batch)
     loss.backward()
     assert loss.isfinite() and all(p.grad.isfinite().all() for p in model.network.parameters() if p.grad is not None)
+
+
+def test_the_default_band_scores_few_cells_and_follows_the_prior_to_any_lag(untrained):
+    model = untrained().model
+    batch = make_batch(model, [("the old wall " * 10, "die rote kugel " * 10), ("the box " * 6, "die kiste " * 4)])
+    towers, (_, n), m = run_towers(model.network, batch), batch.target.shape, batch.visible.shape[1]
+    every = score_cells(model.network, towers, batch, LatticeConfig(band=None))
+    exact, reach = dict(zip(every.places.tolist(), every.log_probs.tolist(), strict=True)), []
+    for config in (LatticeConfig(zeta=0, lag_cost=30), LatticeConfig(prior="none")):
+        cells = score_cells(model.network, towers, batch, config)
+        assert len(set(cells.places.tolist())) == len(cells.places) <= 8 * batch.target_lengths.sum()
+        assert cells.log_probs.tolist() == pytest.approx([exact[place] for place in cells.places.tolist()], abs=1e-3)
+        first = cells.places[(cells.places < n * m) & (cells.places % m < m - 1)]
+        reach.append(float((first % m - first // m * m / n).max()))
+    assert reach[0] < 3 and reach[1] > 6  # words past the diagonal
 
 
 @pytest.mark.parametrize(("objective", "k"), [("wait-k", 1), ("wait-k", 2), ("consecutive", 99)])

@@ -32,7 +32,10 @@ def load_recorded(record: DetectorRecord, device: str | None = None, plugins: Co
     check_allowed(record, plugins, "This model")
     settings = record.settings
     setup = Setup(settings["size"], settings["regions"], settings["precision"], device, exact_precision=False)
-    detector = _load(Spec.parse(record.name), setup)
+    spec = Spec.parse(record.name)
+    if "published" in spec.traits.keys and "published" not in settings:
+        spec.values["published"] = "false"
+    detector = _load(spec, setup)
     if detector.record != record:
         raise UserError(f"{record.name} is no longer the recorded detector: {detector.record.differences(record)}")
     return detector

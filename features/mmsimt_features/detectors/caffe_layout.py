@@ -5,7 +5,7 @@ The keys are those in the configs of its conversion to detectron2, github.com/ai
 
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 
@@ -15,6 +15,28 @@ def add_keys(config: Any) -> None:
     config.MODEL.PROPOSAL_GENERATOR.HID_CHANNELS = -1
     config.MODEL.ROI_BOX_HEAD.RES5HALVE = True
     config.MODEL.ROI_BOX_HEAD.ATTR, config.MODEL.ROI_BOX_HEAD.NUM_ATTRS = False, -1  # attributes change no feature
+
+
+def is_visual_genome(config: Any) -> bool:
+    return not config.MODEL.ROI_BOX_HEAD.RES5HALVE
+
+
+def use_published_settings(config: Any) -> None:
+    """Its script sets these in code, so its configs have detectron2's defaults. Any other value is the user's own."""
+    for section, key, default, published in (
+        (config.INPUT, "MIN_SIZE_TEST", 800, 600),
+        (config.INPUT, "MAX_SIZE_TEST", 1333, 1000),
+        (config.MODEL.RPN, "POST_NMS_TOPK_TEST", 1000, 300),
+        (config.MODEL.ROI_HEADS, "NMS_THRESH_TEST", 0.5, 0.6),
+    ):
+        if section[key] == default:
+            section[key] = published
+
+
+def use_saved_anchors(network: Any, weights: dict[str, Tensor]) -> None:
+    """Caffe's anchors are shifted and rounded. Its checkpoints hold them, and today's detectron2 would ignore that."""
+    for level, anchors in enumerate(network.proposal_generator.anchor_generator.cell_anchors):
+        anchors.copy_(weights.get(f"proposal_generator.anchor_generator.cell_anchors.{level}", anchors))
 
 
 def prepare_config(config: Any) -> None:

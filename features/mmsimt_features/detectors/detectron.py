@@ -40,10 +40,17 @@ class Detectron2(RcnnDetector):
     def __init__(self, spec: Spec, setup: Setup) -> None:
         super().__init__(setup)
         config = read_config(spec)
+        published = caffe_layout.is_visual_genome(config) and spec.values.get("published") != "false"
+        if published:
+            caffe_layout.use_published_settings(config)
+        config.MODEL.RPN.POST_NMS_TOPK_TEST = int(spec.values.get("proposals", config.MODEL.RPN.POST_NMS_TOPK_TEST))
         path = weights_file(spec, config)
         self.network = build_model(config).eval()
         caffe_layout.adjust_network(self.network, config)
-        load_weights(self.network, read_weights(path), path)
+        weights = read_weights(path)
+        load_weights(self.network, weights, path)
+        if published:
+            caffe_layout.use_saved_anchors(self.network, weights)
         for layer in list(self.network.modules()):
             if isinstance(layer, nn.Conv2d) and isinstance(
                 getattr(layer, "norm", 0), FrozenBatchNorm2d | nn.BatchNorm2d
@@ -66,8 +73,11 @@ class Detectron2(RcnnDetector):
         self.pooled_maps = config.MODEL.ROI_HEADS.IN_FEATURES
         self.max_overlap = config.MODEL.ROI_HEADS.NMS_THRESH_TEST
         self.classes = _class_names(spec, config)
-        own = {"config": f"sha256:{checksum(Path(spec.model))}"} if Path(spec.model).is_absolute() else {}
-        self.record = self.describe(spec, [path], self.predictor.cls_score.in_features, **own)
+        own: dict[str, Any] = (
+            {"config": f"sha256:{checksum(Path(spec.model))}"} if Path(spec.model).is_absolute() else {}
+        )
+        own |= {"published": True} if published else {}
+        self.record = self.describe(spec.without("published"), [path], self.predictor.cls_score.in_features, **own)
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """Exactly DefaultPredictor's input."""
@@ -114,7 +124,6 @@ def read_config(spec: Spec) -> Any:
             f"{' or '.join(BOX_HEADS)}."
         )
     model.META_ARCHITECTURE, model.MASK_ON, model.KEYPOINT_ON, model.DEVICE = "GeneralizedRCNN", False, False, "cpu"
-    model.RPN.POST_NMS_TOPK_TEST = int(spec.values.get("proposals", model.RPN.POST_NMS_TOPK_TEST))
     caffe_layout.prepare_config(config)
     return config
 

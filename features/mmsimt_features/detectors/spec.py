@@ -1,7 +1,7 @@
 """The text after `--detector`: `KIND[:MODEL][,key=value...]`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmsimt_common.errors import UserError, unknown
@@ -39,7 +39,9 @@ DETECTORS = Registry(
 )
 KINDS = {
     "detr": Kind("facebook/detr-resnet-50", 256),
-    "detectron2": Kind("COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml", 1024, ("weights", "proposals", "classes")),
+    "detectron2": Kind(
+        "COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml", 1024, ("weights", "proposals", "classes", "published")
+    ),
     "faster-rcnn": Kind("fasterrcnn_resnet50_fpn", 1024, ("weights", "proposals", "classes")),
     "resnet": Kind("microsoft/resnet-50", 2048),
     "siglip": Kind("google/siglip-base-patch16-224", 768, whole_first=True, reads_text=True),
@@ -71,6 +73,8 @@ class Spec:
                 raise UserError(f"The detector's {key}={value}: there is no such file")
             if key == "proposals" and not (value.isdecimal() and int(value) > 0):
                 raise UserError(f"The detector's proposals={value}: expected a whole number above 0")
+            if key == "published" and value not in ("true", "false"):
+                raise UserError(f"The detector's published={value}: expected true or false")
             values[key] = _absolute(value) if key in FILE_KEYS else value
         model = _absolute(model) if model else KINDS.get(kind, Kind()).default_model
         return cls(kind, model, dict(sorted(values.items())))
@@ -82,6 +86,9 @@ class Spec:
     def __str__(self) -> str:
         options = "".join(f",{key}={value}" for key, value in self.values.items())
         return f"{self.kind}:{self.model}{options}" if self.model else f"{self.kind}{options}"
+
+    def without(self, key: str) -> "Spec":
+        return replace(self, values={name: value for name, value in self.values.items() if name != key})
 
     def class_names(self) -> list[str]:
         """From `classes=FILE`: a name a line. Visual Genome's list gives synonyms after commas."""

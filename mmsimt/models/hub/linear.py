@@ -1,18 +1,22 @@
 """Faster matrix products for a frozen model on a CPU."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmsimt_common.torch_private import onednn_linear, onednn_packed
+from mmsimt_common.torch_private import half_linear, onednn_linear, onednn_packed
 
 MOST_COPIED = 1_000_000_000  # parameters; a larger model's weights are not kept twice
+FINEST = 2**-24  # float16's step near 0, which is less than float32 loses in a sum
 
 
 class _FastLinear:
     def __init__(self, layer: nn.Linear, packs: bool) -> None:
         self.layer, self.packs = layer, packs
-        self._packed: tuple[torch.dtype, Tensor, Tensor | None] | None = None
+        self._packed: tuple[torch.dtype, Callable[[Tensor], Tensor]] | None = None
 
     def __call__(self, values: Tensor) -> Tensor:
         layer = self.layer
@@ -21,9 +25,17 @@ class _FastLinear:
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layer.weight.dtype
         packed = self._packed
         if packed is None or packed[0] != dtype:
-            bias = None if layer.bias is None else layer.bias.to(dtype)
-            packed = self._packed = dtype, onednn_packed(layer.weight.to(dtype)), bias
-        return onednn_linear(values.to(dtype), *packed[1:])
+            packed = self._packed = dtype, _pack(layer, dtype)
+        return packed[1](values.to(dtype))
+
+
+def _pack(layer: nn.Linear, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """Many models were trained in 16 bits. Their weights lose nothing in float16, and a step reads half the bytes."""
+    weight, bias = layer.weight.to(dtype), None if layer.bias is None else layer.bias.to(dtype)
+    fits = dtype == torch.float32 and (weight.half() - weight).abs_().max() <= FINEST
+    return (half_linear(weight, bias) if fits else None) or partial(
+        onednn_linear, weight=onednn_packed(weight), bias=bias
+    )
 
 
 def speed_up_linear_layers(model: nn.Module) -> None:

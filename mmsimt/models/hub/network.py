@@ -16,18 +16,22 @@ if TYPE_CHECKING:
 WATCHED_LAYERS = 4
 NEWEST_WORDS = 4
 SIGNALS = 9 + WATCHED_LAYERS * (3 + 2 * NEWEST_WORDS)  # as `backends.signals` makes them
+CHANGES = 8
 SUMMARY = 16
 
 
 class SignalHead(Head):
     """GSiMT's write logit, from a few numbers and narrow views of the state and of the newest source word."""
 
+    class Options(Head.Options):
+        compares: bool = False  # it also sees what the newest word changed, which costs a second row in each step
+
     def __init__(self, network: Network, options: Any) -> None:
         super().__init__(network, options)
         self.state = nn.Linear(network.state_width, SUMMARY, bias=False)
         self.newest = nn.Linear(network.embedding_width, SUMMARY, bias=False)
         self.dropout = nn.Dropout(0.3)
-        self.hidden = nn.Linear(SIGNALS + 2 * SUMMARY, HIDDEN)
+        self.hidden = nn.Linear(SIGNALS + CHANGES * options.compares + 2 * SUMMARY, HIDDEN)
         self.output = nn.Linear(HIDDEN, 1)
 
     def forward(self, states: Tensor, newest: Tensor, signals: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class AdaptObjective(Objective):
 
     class Options(Objective.Options):
         lag_cost: NonNegativeFloat = 0.2  # nats for each word of each word's lag
-        band: tuple[float, float] = (-1.5, 8.5)  # the least and the most lag of a scored cell
+        band: tuple[float, float] = (-2.0, 8.5)  # the least and the most lag of a scored cell
 
     def __init__(self, model: Model, config: TrainingConfig) -> None:
         super().__init__(model, config)

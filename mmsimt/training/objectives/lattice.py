@@ -1,16 +1,19 @@
 """GSiMT's objective: the likelihood of the target, summed over all read/write paths."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmsimt.config.schema import LatticeConfig, TrainingConfig
 from mmsimt.data.batching import Batch
 from mmsimt.lattice import band, log_likelihood, poisson_log_prior, posteriors, word_scores
+from mmsimt.lattice.placing import PROBES, probes, worth_scoring
 from mmsimt.models.fusions import Fusion
 from mmsimt.models.fusions.prior import WordPrior
-from mmsimt.models.layers import Memory
+from mmsimt.models.layers import Memory, prefix_mask
 from mmsimt.models.model import Model
 from mmsimt.models.network import Network
 from mmsimt.training.objectives.base import Objective
@@ -60,22 +63,43 @@ def run_towers(network: Network, batch: Batch) -> Towers:
 
 
 def score_cells(network: Network, towers: Towers, batch: Batch, config: LatticeConfig) -> Cells:
+    """All cells, a band along the diagonal, or those that the posterior chooses."""
+    (sentences, n), m = batch.target.shape, batch.visible.shape[1]
+    device, lengths = batch.target.device, (batch.source_lengths, batch.target_lengths)
+    if not config.band or config.band >= m:
+        columns = torch.arange(m, device=device).expand(sentences, n, m)
+    elif config.band_lead is not None:
+        columns = band(*lengths, n, config.band, config.band_lead)
+    else:
+        columns = probes(*lengths, n)
+    rows = torch.arange(n, device=device)[:, None]
+    real = (columns < lengths[0][:, None, None]) & (rows < lengths[1][:, None, None])
+    real &= columns != F.pad(columns[..., :-1], (1, 0), value=-1)
+    cells = _score(network, towers, batch, config, (rows * m + columns).flatten(1), real.flatten(1))
+    if not config.band or not PROBES < config.band < m or config.band_lead is not None:
+        return cells
+    further = config.band - PROBES
+    known = spread(cells.log_probs.detach(), cells.places, (sentences, n, m))
+    worth, places = worth_scoring(known, *lengths, log_prior(batch, config)).flatten(1).topk(further * n)
+    wanted = (worth > 0) & prefix_mask(further * batch.target_lengths, further * n)
+    return _joined(cells, _score(network, towers, batch, config, places, wanted))
+
+
+def _score(
+    network: Network, towers: Towers, batch: Batch, config: LatticeConfig, cells: Tensor, wanted: Tensor
+) -> Cells:
+    """`cells` are [batch, count] places in each sentence's flattened [target, source] lattice."""
     (sentences, n), m = batch.target.shape, batch.visible.shape[1]
     device = batch.target.device
-    if config.band and config.band < m:
-        columns = band(batch.source_lengths, batch.target_lengths, n, config.band, config.band_lead)
-    else:
-        columns = torch.arange(m, device=device).expand(sentences, n, m)
-    rows = torch.arange(sentences * n, device=device).view(sentences, n, 1)
-    real = (columns < batch.source_lengths[:, None, None]) & (rows % n < batch.target_lengths[:, None, None])
-    stride = max(1, CELLS_AT_ONCE.get(device.type, 4096) // (sentences * n))
+    first_rows, queries = n * torch.arange(sentences, device=device)[:, None], towers.query.flatten(0, 1)
+    stride = max(1, CELLS_AT_ONCE.get(device.type, 4096) // sentences)
     places, states = [], []
-    for part, wanted in zip(columns.split(stride, dim=2), real.split(stride, dim=2), strict=True):
-        query = towers.query.repeat_interleave(part.shape[2], dim=1)
-        joined = network.join(towers.memory, towers.image, query, batch.visible.gather(1, part.flatten(1)))
-        kept = wanted.flatten().nonzero()[:, 0]
+    for part, real in zip(cells.split(stride, dim=1), wanted.split(stride, dim=1), strict=True):
+        query = F.embedding(first_rows + part // m, queries)
+        joined = network.join(towers.memory, towers.image, query, batch.visible.gather(1, part % m))
+        kept = real.flatten().nonzero()[:, 0]
         states.append(joined.flatten(0, 1).index_select(0, kept))
-        places.append((rows * m + part).flatten()[kept])
+        places.append((first_rows * m + part).flatten()[kept])
     packed, place = torch.cat(states), torch.cat(places)
     row = place // m  # in the flattened [batch, target]
     lag = place % m + 1 - batch.written.flatten()[row]
@@ -89,11 +113,17 @@ def score_cells(network: Network, towers: Towers, batch: Batch, config: LatticeC
     return Cells(place, packed, *word_scores(network.readout(packed), weight, target.flatten()[row]), lag)
 
 
-def spread(values: Tensor, cells: Cells, batch: Batch) -> Tensor:
-    """[batch, target, source]. A cell that was not scored is never written at, and is read through for free."""
-    shape = (*batch.target.shape, batch.visible.shape[1])
+def _joined(first: Any, second: Any) -> Any:
+    """Two `Cells`, or two of their parts, one after the other."""
+    if isinstance(first, tuple):
+        return first._make(map(_joined, first, second))  # type: ignore[attr-defined]
+    return None if first is None else torch.cat([first, second])
+
+
+def spread(values: Tensor, places: Tensor, shape: Sequence[int]) -> Tensor:
+    """[batch, target, source]. A cell that is left at -inf is never written at, and is read through for free."""
     empty = torch.full(shape, -torch.inf, device=values.device, dtype=torch.promote_types(values.dtype, torch.float32))
-    return empty.flatten().index_copy(0, cells.places, values.to(empty.dtype)).view(shape)
+    return empty.flatten().index_copy(0, places, values.to(empty.dtype)).view(shape)
 
 
 def fill_lattice(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -> Lattice:
@@ -108,7 +138,8 @@ def _fill(network: Network, cells: Cells, batch: Batch, config: LatticeConfig) -
         verdict = cells.shortlist.judge(network.fusion, write_logits)
         scores = verdict.agreement if config.score == "agreement" else scores + verdict.gains
         write_logits, gate_loss = verdict.write_logits, verdict.gate_loss(cells.lag)
-    words, writes = spread(scores, cells, batch), spread(write_logits, cells, batch)
+    shape = (*batch.target.shape, batch.visible.shape[1])
+    words, writes = spread(scores, cells.places, shape), spread(write_logits, cells.places, shape)
     return Lattice(words, writes, batch.source_lengths, batch.target_lengths, log_prior(batch, config)), gate_loss
 
 

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from mmsimt.backends import Prediction, Source
+from mmsimt.backends.signals import Leaders, changes
 from mmsimt.models.fusions.prior import WordPrior
 from mmsimt.models.layers import Memory
 from mmsimt.models.model import Model
-from mmsimt.training.objectives.lattice import Lattice
+from mmsimt.training.objectives.lattice import Lattice, spread
 from mmsimt.training.objectives.shortlist import Shortlist, Verdict
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class PrefixCells(NamedTuple):
     states: Tensor
     newest: Tensor  # the last source piece that has been read
     signals: Tensor
+    leaders: Tensor  # the pieces of `Leaders`
+    leader_log_probs: Tensor
     log_probs: Tensor  # of the target piece
     lag: Tensor  # words read less words written
     candidates: Tensor  # [cells, the fusion's count or 1]: the best pieces
@@ -40,7 +43,9 @@ class PrefixCells(NamedTuple):
 
     def judge(self, model: Model, image: Memory) -> Verdict:
         network, m = model.network, self.lags.shape[2]
-        writing = network.heads["action"](self.states, network.embed_source(self.newest), self.signals)
+        head = network.heads["action"]
+        seen = torch.cat([self.signals, self._changes()], dim=1) if head.options.compares else self.signals
+        writing = head(self.states, network.embed_source(self.newest), seen)
         row = self.places // m
         shortlist = Shortlist(
             self.candidate_log_probs, self.candidates == self.targets.flatten()[row, None], self.regret
@@ -54,12 +59,18 @@ class PrefixCells(NamedTuple):
         return shortlist.judge(network.fusion, writing)
 
     def lattice(self, scores: Tensor, write_logits: Tensor, lag_cost: float) -> Lattice:
-        """From a score and a logit for each cell. A cell that was not scored is never written at."""
-        empty = torch.full_like(self.lags, -torch.inf).flatten()
-        words, writes = (
-            empty.index_copy(0, self.places, each.float()).view_as(self.lags) for each in (scores, write_logits)
-        )
+        """From a score and a logit for each cell."""
+        words, writes = (spread(each, self.places, self.lags.shape) for each in (scores, write_logits))
         return Lattice(words, writes, self.source_lengths, self.target_lengths, -lag_cost * self.lags)
+
+    def _changes(self) -> Tensor:
+        """Against the cell on the left, where that was scored."""
+        numbers = torch.arange(len(self.places), device=self.places.device)
+        left = numbers.new_full((self.lags.numel(),), -1).index_copy(0, self.places, numbers)[self.places - 1]
+        now = Leaders(self.leaders, self.leader_log_probs, self.states)
+        return changes(
+            now, Leaders._make(each[left] for each in now), (left >= 0) & (self.places % self.lags.shape[2] > 0)
+        )
 
 
 class _Cell(NamedTuple):
@@ -108,6 +119,7 @@ def score_prefixes(
             seen = backend.observe(prediction, [sources[cell.sentence] for cell in cells], reads, written[rows])
             counts, states = backend.tensor(reads), prediction.states.bfloat16()
             places, lag = rows * m + counts - 1, counts - written[rows]
+            seen = (*seen, *Leaders.of(prediction)[:2])
             parts.append((places, states, *seen, log_probs, lag, candidates, candidate_log_probs, regret))
     shape = backend.padded(targets), lags.to(device), backend.tensor(lengths), backend.tensor([*map(len, targets)])
     return PrefixCells._make((*map(torch.cat, zip(*parts, strict=True)), *shape))
