@@ -32,6 +32,8 @@ gpu-check:
 	$(PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --upgrade --target build/gpu-check .
 	$(PYTHON) -m pytest -q -m gpu tests/lattice tests/training/test_gpu.py
 	$(PYTHON) benchmarks/steps.py --device cuda
+	$(PYTHON) benchmarks/lattice.py --device cuda
+	$(PYTHON) benchmarks/training.py configs/demo.yaml --system translator --device cuda
 
 $(VENV)/.installed: setup.cfg
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from PIL import Image, ImageDraw, ImageFont
 from tabulate import tabulate
 
 from mmsimt_common.lines import read_lines
@@ -44,8 +45,16 @@ def at_size(options: argparse.Namespace, lines: int, folder: Path) -> dict[str, 
         "`translate`, beam 4": measure("translate", model, "--input", source, "--policy", "consecutive:beam=4"),
         "`evaluate --out`, 2 settings": measure("evaluate", model, *files, "--policy", "wait-k:k=2/4", "--out", folder),
     }
+    log, pairs = next(folder.glob("results/*.log")), folder / "pairs"
+    pairs.mkdir()
+    for path, name in ((source, "src.en"), (reference, "correct.de"), (source, "incorrect.de")):
+        cut(path, lines, pairs, name)
+    metrics = "--metric", "meteor", "--metric", "anticipation"
     return rows | {
-        "`score`": measure("score", next(folder.glob("results/*.log"))),
+        "`translate --precision int8`": measure("translate", model, "--input", source, "--precision", "int8"),
+        "`contrast`": measure("contrast", model, pairs),
+        "`score`": measure("score", log),
+        "`score`, with METEOR and anticipation": measure("score", log, *metrics),
         "`report`": measure("report", folder, "--out", folder / "report"),
         "`data split`, 29 times the lines": measure("data", "split", *corpus, "--pair", "a-b", "--out", folder / "own"),
     }
@@ -53,7 +62,7 @@ def at_size(options: argparse.Namespace, lines: int, folder: Path) -> dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
+    parser.add_argument("model", help="For En-De.")
     parser.add_argument("--source", type=Path, required=True)
     parser.add_argument("--reference", type=Path, required=True)
     parser.add_argument("--lines", type=int, default=1000)
@@ -61,11 +70,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         one = cut(options.source, 1, folder, "one")
+        measure("translate", options.model, "--input", one, "--precision", "int8")  # stores the graphs
+        sign = Image.new("RGB", (1200, 900), "white")
+        ImageDraw.Draw(sign).text((40, 40), "A dog runs.\n\n" * 8, "black", ImageFont.load_default(48))
+        sign.save(folder / "sign.png")
+        drawing = "--text-in", folder / "sign.png", "--out", folder / "drawn.png"
         fixed = {
             "`--help`": measure("--help"),
             "A config error": measure("run", "configs/demo.yaml", "model.widht=3", "--out", folder, fails=True),
             "`translate`, one line": measure("translate", options.model, "--input", one),
             "`inspect`": measure("inspect", options.model, "--source", one.read_text(), "--out", folder / "a.png"),
+            "`translate --text-in --out`, 8 lines": measure("translate", options.model, *drawing),
             "`export`": measure("export", options.model, "--out", folder / "model"),
         }
         print(tabulate(fixed.items(), ["Command", "CPU time, peak memory"], "github"), flush=True)

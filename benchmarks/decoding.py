@@ -48,7 +48,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for precision, translator in ours.items():
             peer = Peer(translator, Path(folder), precision)
-            rows = {"CTranslate2": (partial(peer.stream, same_work[:STREAMED]), partial(peer.file, same_work))}
+            rows: dict[str, tuple[Callable[[], object], ...]] = {}
+            rows |= {"CTranslate2": (partial(peer.stream, same_work[:STREAMED]), partial(peer.file, same_work))}
             for policy in (RULE, None):
                 rows[f"Ours, `{policy or translator.model.direction.policy.partition(':')[0]}`"] = (
                     partial(stream, translator, lines[:STREAMED], policy, tokenized),

@@ -214,10 +214,6 @@ def main() -> None:
         return
     if python and not Path(python).is_file():
         parser.error(f"--torchaudio-python: no such file: {python}")
-    print_tables(device, python)
-
-
-def print_tables(device: str, python: str | None) -> None:
     print(f"\ntorch {torch.__version__} on {device}; CPU threads: {torch.get_num_threads()}")
     for table in (recursion_rows(device), growth_rows(device), loss_rows(device, python)):
         for line in table:

@@ -1,4 +1,4 @@
-"""A pretrained encoder-decoder under wait-k, against another decoder that is given the written prefix after each word."""
+"""A pretrained encoder-decoder under wait-k, against decoders that are given the written prefix after each word."""
 
 import argparse
 import itertools

@@ -1,4 +1,4 @@
-"""Time whole training steps and measure their peak memory; print the tables of docs/performance.md."""
+"""Time whole training steps and measure their peak memory."""
 
 import argparse
 import multiprocessing
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, cast
 
-import lattice
 import torch
 from lattice import header, row, seconds
 from torch import Tensor
@@ -42,7 +41,7 @@ class Shape:
 
 
 SHAPES = [
-    Shape("Multi30K, shipped size", ModelConfig(), 4000, 14, 140, 1024),
+    Shape("Multi30K, default size", ModelConfig(), 4000, 14, 140, 1024),
     Shape("Multi30K, paper's size", PAPER, 4000, 14, 70, 1024),
     Shape("WMT 30, base", BASE, 35000, 30, 16, 256),
     Shape("WMT 100, base", BASE, 35000, 100, 5, 64),
@@ -51,13 +50,12 @@ SHAPES = [
 ]
 STEPS: dict[str, dict[str, Any]] = {
     "Consecutive": {},
-    "Band of 6": {"frozen": False, "band": 6, "band_lead": -1},
-    "All cells": {"frozen": False},
-    "Exact gradient": {"frozen": False, "gradient": "exact"},
+    "The default": {},
+    "All parameters": {"frozen": False},
+    "All parameters, all cells": {"frozen": False, "band": None},
     "Plain autograd": {"frozen": False},
-    "Frozen, all cells": {},
 }
-MAX_AUTOGRAD_CELLS = {"cpu": 30_000, "cuda": 250_000}  # more would not fit in memory with full logits
+MOST_LOGITS = {"cpu": 120_000_000, "cuda": 2_000_000_000}  # more would not fit in memory
 
 
 class PlainAutograd(LatticeObjective):
@@ -116,7 +114,6 @@ def _memory(device: torch.device, peak: bool) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--torchaudio-python", metavar="PATH", help="a Python that has torchaudio 2.10 or later")
     parser.add_argument("--shapes", type=int, nargs="*", default=range(len(SHAPES)), help="rows to run, from 0")
     arguments = parser.parse_args()
     device = arguments.device
@@ -124,12 +121,12 @@ def main() -> None:
     # Each measurement has a process of its own, so that its peak memory is its own.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mmsimt.training.loop", "mmsimt.training.objectives.lattice", "torch._dynamo"])
-    print(header("Shape (pairs a step)", *STEPS, "Recursion's share", "Pairs/s, band and frozen"))
+    print(header("Shape (pairs a step)", *STEPS, "Pairs/s: default, and all parameters"))
     for shape in (SHAPES[number] for number in arguments.shapes):
         pairs = shape.cpu_pairs if kind == "cpu" else shape.gpu_pairs
         results = {}
         for step in STEPS:
-            if step not in ("Exact gradient", "Plain autograd") or pairs * shape.length**2 <= MAX_AUTOGRAD_CELLS[kind]:
+            if step != "Plain autograd" or pairs * shape.length**2 * shape.vocabulary <= MOST_LOGITS[kind]:
                 with suppress(torch.OutOfMemoryError), ProcessPoolExecutor(1, context) as pool:
                     results[step] = pool.submit(measure, shape, step, device).result()
         cells = [
@@ -139,11 +136,8 @@ def main() -> None:
             else "not run"
             for step in STEPS
         ]
-        recursion = lattice.time_recursion(log_likelihood, lattice.Shape(pairs, shape.length), device)
-        share = f"{recursion / results['Band of 6'][0]:.1%}"
-        rates = f"{pairs / results['Band of 6'][0]:,.0f} and {pairs / results['Frozen, all cells'][0]:,.0f}"
-        print(row(f"{shape.name} ({pairs})", *cells, share, rates), flush=True)
-    lattice.print_tables(device, arguments.torchaudio_python)
+        rates = (f"{pairs / results[step][0]:,.0f}" for step in ("The default", "All parameters") if step in results)
+        print(row(f"{shape.name} ({pairs})", *cells, " and ".join(rates)), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import torch
 from google.protobuf.message import DecodeError
 from torch import Tensor, nn
 
-from mmsimt.backends.steps import Named, Steps
+from mmsimt.backends.steps import Named, StepFunction, Steps
 from mmsimt.models.model import Model
 from mmsimt_common.files import cache_folder, checksum, digest, replacing
 from mmsimt_common.progress import activity
@@ -86,7 +86,7 @@ class _Unweighted(nn.Module):
 
 @torch.no_grad()
 def _export(
-    steps: Steps, weights: Named, step: Callable[[Steps, Named], Named], inputs: Named, path: Path
+    steps: Steps, weights: Named, step: StepFunction, inputs: Named, path: Path
 ) -> onnx.ModelProto:
     def varying(name: str, values: Tensor) -> dict[int, object]:
         """All of an input's sizes but a vector's width."""

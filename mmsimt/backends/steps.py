@@ -17,6 +17,7 @@ from mmsimt.models.layers import prefix_mask
 from mmsimt.models.model import Model
 
 Named = dict[str, Tensor]
+StepFunction = Callable[["Steps", Named], Named]
 
 
 class _Halves(NamedTuple):
@@ -38,7 +39,8 @@ class _AppendingWindow(Window):
     """It changes no cache: the new pieces attend to a copy of what is cached, and to each other."""
 
     def __init__(self, inputs: Named) -> None:
-        self.inputs, self.new = inputs, {}
+        self.inputs = inputs
+        self.new: Named = {}
         self.positions = positions = inputs["positions"]
         earlier = prefix_mask(positions[:, :1], inputs["cells"].shape[1]).expand(-1, positions.shape[1], -1)
         self.mask = torch.cat([earlier, positions[:, None, :] <= positions[:, :, None]], dim=2)
@@ -56,7 +58,7 @@ class Steps(nn.Module):
         self.output = OutputPieces(model.vocabularies.target, model.output.pieces, network.device)
         self.register_buffer("output_weight", self.output.select(network.output_weight.detach()).clone())
 
-    def forward(self, step: Callable[["Steps", Named], Named], inputs: Named) -> Named:
+    def forward(self, step: StepFunction, inputs: Named) -> Named:
         return step(self, inputs)
 
     def encode(self, inputs: Named) -> Named:
@@ -81,7 +83,7 @@ class Steps(nn.Module):
         return {"writing": self.network.heads["action"](inputs["states"], best, inputs["lag"])}
 
     @torch.no_grad()
-    def examples(self, feature_width: int) -> dict[str, tuple[Callable[["Steps", Named], Named], Named]]:
+    def examples(self, feature_width: int) -> dict[str, tuple[StepFunction, Named]]:
         """Each graph's step and inputs. A size that may vary is over 1 here, and unlike the others."""
         network, batch, width = self.network, 3, self.network.config.width
 
@@ -100,7 +102,7 @@ class Steps(nn.Module):
         memory = network.encode(integers(5), seen)
         cell = {f"cached/{name}": torch.zeros(11, values.shape[2]) for name, values in memory.items()}
         cell |= {"cells": integers(7), "query": torch.zeros(batch, 1, width), "visible": integers(1)}
-        examples = {
+        examples: dict[str, tuple[StepFunction, Named]] = {
             "encode": (Steps.encode, source),
             "query": (Steps.query, target),
             "join": (Steps.join, cell | usual),

@@ -21,6 +21,7 @@ from mmsimt.evaluation.unsegmented import score_unsegmented
 from mmsimt.policies import expand
 from mmsimt_common.errors import UserError
 from mmsimt_common.lines import read_lines
+from mmsimt_common.progress import activity
 
 
 @dataclass
@@ -77,7 +78,7 @@ def evaluate(
         points = [filing.point(policy, pair, test_set.images is not None) for policy in policies]
         origins = test_set.origins(translator, chosen)
         check_curves(filing.out, dict(zip(points, origins, strict=True)))
-    with lines_of(source):
+    with lines_of(source), activity(f"Translating {source.name}", announce=False):
         logs = test_set.decode(translator, chosen, batch_size)
     check_direction(translator.model, logs[0])
     pictures = {"pictures": sum(image is not None for image in test_set.images)} if test_set.images else {}

@@ -119,8 +119,8 @@ def score_prefixes(
             seen = backend.observe(prediction, [sources[cell.sentence] for cell in cells], reads, written[rows])
             counts, states = backend.tensor(reads), prediction.states.bfloat16()
             places, lag = rows * m + counts - 1, counts - written[rows]
-            seen = (*seen, *Leaders.of(prediction)[:2])
-            parts.append((places, states, *seen, log_probs, lag, candidates, candidate_log_probs, regret))
+            leaders = Leaders.of(prediction)[:2]
+            parts.append((places, states, *seen, *leaders, log_probs, lag, candidates, candidate_log_probs, regret))
     shape = backend.padded(targets), lags.to(device), backend.tensor(lengths), backend.tensor([*map(len, targets)])
     return PrefixCells._make((*map(torch.cat, zip(*parts, strict=True)), *shape))
 
