@@ -26,6 +26,11 @@ def stream(translator: Translator, lines: list[str], policy: str | None, tokeniz
             own.push(word, final=read == len(words))
 
 
+def both_ways(translator: Translator, lines: list[str], policy: str | None, tokenized: bool) -> tuple[Callable, ...]:
+    file = partial(translator.translate, lines, policy, tokenized=tokenized)
+    return partial(stream, translator, lines[:STREAMED], policy, tokenized), file
+
+
 def seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
@@ -48,13 +53,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for precision, translator in ours.items():
             peer = Peer(translator, Path(folder), precision)
-            rows: dict[str, tuple[Callable[[], object], ...]] = {}
-            rows |= {"CTranslate2": (partial(peer.stream, same_work[:STREAMED]), partial(peer.file, same_work))}
+            rows: dict[str, tuple[Callable, ...]] = {}
+            rows["CTranslate2"] = partial(peer.stream, same_work[:STREAMED]), partial(peer.file, same_work)
+            if precision == "float32":
+                plain = Translator(translator.model)
+                rows[f"Ours in torch, `{RULE}`"] = both_ways(plain, lines, RULE, tokenized)
             for policy in (RULE, None):
-                rows[f"Ours, `{policy or translator.model.direction.policy.partition(':')[0]}`"] = (
-                    partial(stream, translator, lines[:STREAMED], policy, tokenized),
-                    partial(translator.translate, lines, policy, tokenized=tokenized),
-                )
+                spec = policy or translator.model.direction.policy.partition(":")[0]
+                rows[f"Ours, `{spec}`"] = both_ways(translator, lines, policy, tokenized)
             times = np.array([[[*map(seconds, row)] for row in rows.values()] for _ in range(options.rounds)])
             rates = np.median([min(STREAMED, len(lines)), len(lines)] / times, axis=0)
             for name, own, ratios in zip(rows, rates, np.median(times[:, :1] / times, axis=0), strict=True):

@@ -8,6 +8,7 @@ import argparse
 import difflib
 import importlib
 import itertools
+import re
 import resource
 import sys
 import time
@@ -34,7 +35,12 @@ from mmsimt_common.lines import read_lines
 WHISPER = "openai/whisper-base"
 PAUSES = (0.2, 0.9)  # seconds between two sentences
 
-normalise = EnglishTextNormalizer({})
+_normalizer = EnglishTextNormalizer({})
+
+
+def normalise(text: str) -> str:
+    """Whisper's normaliser would drop all that stands in brackets, though it was spoken."""
+    return _normalizer(re.sub(r"[()\[\]]", " ", text))
 
 
 class Talk:

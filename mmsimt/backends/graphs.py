@@ -85,9 +85,7 @@ class _Unweighted(nn.Module):
 
 
 @torch.no_grad()
-def _export(
-    steps: Steps, weights: Named, step: StepFunction, inputs: Named, path: Path
-) -> onnx.ModelProto:
+def _export(steps: Steps, weights: Named, step: StepFunction, inputs: Named, path: Path) -> onnx.ModelProto:
     def varying(name: str, values: Tensor) -> dict[int, object]:
         """All of an input's sizes but a vector's width."""
         count = values.ndim - (values.is_floating_point() and name != "scores")

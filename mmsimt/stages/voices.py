@@ -38,13 +38,13 @@ def load_voice(name: str | None, language: str) -> Voice:
 
 class PiperVoice:
     def __init__(self, name: str) -> None:
-        import piper
+        import piper_tts
 
         path = _download(match) if (match := _PIPER_NAME.fullmatch(name)) else Path(name)
         if not path.is_file() or not Path(f"{path}.json").is_file():
             raise UserError(f"A Piper voice needs both {path} and {path}.json")
-        self._voice: Any = piper.PiperVoice.load(path, include_alignments=True)
-        self._settings, self.rate = piper.SynthesisConfig, self._voice.config.sample_rate
+        self._voice: Any = piper_tts.PiperVoice.load(path, include_alignments=True)
+        self._settings, self.rate = piper_tts.SynthesisConfig, self._voice.config.sample_rate
 
     def say(self, before: list[str], words: list[str], after: list[str], speed: float) -> np.ndarray:
         parts = [self._ids(part) for part in (before, words, after)]
