@@ -1,5 +1,6 @@
 """Scores the translation of recordings: each as one sentence, or as a whole talk."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,10 +43,7 @@ def speech_instance(index: int, source: str, length: float, stretch: Stretch, se
 
 def read_segments(path: Path, recordings: Sequence[Path], references: Sequence[str]) -> list[list[tuple[Segment, str]]]:
     """For each recording, its segments with their references."""
-    try:
-        segments = TypeAdapter(list[Segment]).validate_python(yaml.safe_load("\n".join(read_raw_lines(path))))
-    except (yaml.YAMLError, ValidationError, RecursionError):
-        raise UserError(f"{path} must be a YAML or JSON list of entries with wav, offset and duration") from None
+    segments = _parse_segments(path)
     if len(segments) != len(references):
         raise UserError(f"{path} has {len(segments):,} segments, but there are {len(references):,} references")
     talks: dict[str, list[tuple[Segment, str]]] = {recording.stem: [] for recording in recordings}
@@ -60,6 +58,20 @@ def read_segments(path: Path, recordings: Sequence[Path], references: Sequence[s
             raise UserError(f"{path}: the references of {name} must have 1 to {MOST_TALK_WORDS:,} words")
     _omnisteval()
     return list(talks.values())
+
+
+def _parse_segments(path: Path) -> list[Segment]:
+    text, parse = "\n".join(read_raw_lines(path)), json.loads if path.suffix.lower() == ".json" else yaml.safe_load
+    form = f"{path} must be a YAML or JSON list of entries with wav, offset and duration"
+    try:
+        return TypeAdapter(list[Segment]).validate_python(parse(text))
+    except ValidationError as error:
+        first = error.errors()[0]
+        if len(first["loc"]) < 2:
+            raise UserError(form) from None
+        raise UserError(f"{path}, entry {int(first['loc'][0]) + 1}, {first['loc'][1]}: {first['msg']}") from None
+    except (yaml.YAMLError, json.JSONDecodeError, RecursionError):
+        raise UserError(form) from None
 
 
 def score_talks(log: Sequence[Instance], talks: list[list[tuple[Segment, str]]], metrics: Metrics) -> dict[str, Any]:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from mmsimt import UserError
+from mmsimt.evaluation.recordings import Segment, read_segments
 from mmsimt.stages.audio import read_audio
 
 FORMS = {
@@ -75,3 +77,12 @@ def test_a_pipe_gives_its_start_before_more_is_sent(speech):
         reader.stdin.close()
         sizes += map(int, reader.stdout)
     assert sum(sizes) == len(speech.samples)
+
+
+def test_segments_are_read_as_json_and_a_wrong_entry_is_named(tmp_path):
+    path, entry = tmp_path / "segments.json", {"wav": "🐕.wav", "offset": 0.5, "duration": 2}
+    path.write_text(json.dumps([entry], indent="\t"))
+    assert read_segments(path, [tmp_path / "🐕.wav"], ["Ein Hund."]) == [[(Segment(**entry), "Ein Hund.")]]
+    path.write_text(json.dumps([entry, entry | {"duration": "n/a"}]))
+    with pytest.raises(UserError, match="entry 2, duration: Input should be a valid number"):
+        read_segments(path, [tmp_path / "🐕.wav"], ["Ein Hund."] * 2)
