@@ -120,8 +120,6 @@ class Backend(ABC):
 
     def writing(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
         """[batch]: the action head's logit for this prediction for these rows."""
-        if "writing" in prediction.extras:
-            return prediction.extras["writing"]
         lag = self.tensor([row.read - row.written for row in rows])
         return self.model.network.heads["action"](prediction.states, prediction.best, lag)
 

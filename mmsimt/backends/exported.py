@@ -59,8 +59,6 @@ class ExportedBackend(NativeBackend):
         self._queries = _SharedCache({"query": model.network.config.width})
 
     def writing(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
-        if "writing" in prediction.extras:
-            return super().writing(rows, prediction)
         inputs = {name: getattr(prediction, name).numpy() for name in ("states", "scores", "barred", "places")}
         inputs["lag"] = np.array([row.read - row.written for row in rows], np.int64)
         return torch.from_numpy(self._graphs["writing"](inputs)[0])

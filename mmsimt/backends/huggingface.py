@@ -77,8 +77,6 @@ class HuggingFaceBackend(Backend):
         return self._rerank(rows, pictured, prediction)
 
     def writing(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
-        if "writing" in prediction.extras:
-            return prediction.extras["writing"]
         return self._ask_head(rows, [row.read for row in rows], prediction)
 
     def commit(self, rows: Sequence[Row], states: Tensor) -> None:

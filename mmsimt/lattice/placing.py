@@ -32,8 +32,8 @@ def worth_scoring(token_log_probs: Tensor, source_lengths: Tensor, target_length
     estimate = torch.lerp(left, right, share).masked_fill(~between, -torch.inf)
     tosses = torch.zeros_like(token_log_probs).masked_fill(~between, -torch.inf)
     writes = posteriors(estimate, tosses, source_lengths, target_lengths, log_prior)
-    arrived = F.pad(writes.cumsum(2)[:, :-1], (0, 0, 1, 0), value=1)
-    visits = arrived - writes.cumsum(2) + writes
+    written = writes.cumsum(2)
+    visits = F.pad(written[:, :-1], (0, 0, 1, 0), value=1) - written + writes
     return visits * (LEAST_DOUBT + (right - left).abs()) * (between & token_log_probs.isneginf() & (visits > RARE))
 
 
@@ -43,6 +43,7 @@ def _neighbours(values: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     columns = torch.arange(m, device=values.device)
     left = torch.where(known, columns, -1).cummax(2).values
     right = torch.where(known, columns, m).flip(2).cummin(2).values.flip(2)
-    ends = (values.masked_fill(~known, 0).gather(2, side.clamp(0, m - 1)) for side in (left, right))
+    finite = values.masked_fill(~known, 0)
+    before, after = (finite.gather(2, side.clamp(0, m - 1)) for side in (left, right))
     share = (columns - left).to(values.dtype) / (right - left).clamp(min=1)
-    return next(ends), next(ends), share, (left >= 0) & (right < m)
+    return before, after, share, (left >= 0) & (right < m)

@@ -73,6 +73,8 @@ class Step:
 
     def write_logits(self) -> Tensor:
         """[batch]: the action head's, for `prediction`."""
+        if "writing" in self.prediction.extras:  # where a picture has had its say in it
+            return self.prediction.extras["writing"]
         return self._backend.writing(self._rows, self.prediction)
 
 

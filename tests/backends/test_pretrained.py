@@ -27,7 +27,7 @@ from mmsimt.decoding.loops import LoopGuard
 from mmsimt.models.heads import Heads, SentenceTagger
 from mmsimt.models.hub.network import SignalHead
 from mmsimt.models.model import Model
-from mmsimt.policies import parse_policy
+from mmsimt.policies import Step, parse_policy
 from mmsimt.serving.limits import Limits
 from mmsimt.serving.offers import Offer
 from mmsimt.serving.server import create_app
@@ -298,7 +298,7 @@ def test_training_scores_the_cells_that_decoding_sees(folders, family, pictured)
         own = Hypothesis(sources[sentence], None, pieces=written, read=read, written=written.count(tokenizer.word_end))
         backend.open([own])
         prediction = backend.predict([own])
-        prediction.extras["writing"] = backend.writing([own], prediction)
+        prediction.extras["writing"] = Step(backend, [own], prediction, [{}], None).write_logits()
         return prediction
 
     for sentence, row, column in lattice.token_log_probs.isfinite().nonzero().tolist()[::3]:
