@@ -1,14 +1,12 @@
 """Time `mmsimt.lattice` against the paper's Algorithm 1 and torchaudio's transducer loss; print Markdown tables."""
 
 import argparse
-import json
+import itertools
 import math
-import os
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
@@ -35,10 +33,13 @@ class Shape(NamedTuple):
 
 RECURSION_SHAPES = [Shape(150, 14), Shape(64, 30)]
 GROWTH_SHAPES = [Shape(150, 14), Shape(20, 30)]
-LOSS_SHAPES = [Shape(32, 14, 192, 4000), Shape(2, 30, 512, 35000)]
+LOSS_SHAPES = {
+    "cpu": [Shape(32, 14, 192, 4000), Shape(2, 30, 512, 35000)],
+    "cuda": [Shape(1024, 14, 192, 4000), Shape(64, 30, 512, 35000)],
+}
 
 
-def seconds(step: Callable[[], object], device: str, budget: float = 0.5) -> float:
+def seconds(step: Callable[[], object], device: str, budget: float = 0.3) -> float:
     """Return the best time of at least two calls, made for about `budget` seconds."""
     # One thread's CPU time leaves out whatever else the machine is doing.
     clock = time.process_time if device == "cpu" and torch.get_num_threads() == 1 else time.perf_counter
@@ -154,18 +155,6 @@ def time_loss(loss: Callable[..., Tensor], shape: Shape, device: str, bfloat16: 
     return seconds(step, device)
 
 
-def time_losses(loss: Callable[..., Tensor], device: str) -> list[float]:
-    return [time_loss(loss, shape, device, on) for shape in LOSS_SHAPES for on in PRECISIONS.values()]
-
-
-def time_torchaudio(python: str, device: str) -> list[float]:
-    """Run `time_losses` under another interpreter: torchaudio needs a torch of its own version."""
-    script = Path(__file__).resolve()
-    environment = os.environ | {"PYTHONPATH": str(script.parents[1]), "OMP_NUM_THREADS": str(torch.get_num_threads())}
-    command = [python, str(script), "--device", device, "--torchaudio-only"]
-    return json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-
-
 def recursion_rows(device: str) -> Iterator[str]:
     yield header("Batch x n x m", "Recursion", "Top-5", "Algorithm 1 (slower by)", "Algorithm 1, tuned (slower by)")
     recursions = log_likelihood, partial(log_likelihood, top_k=5), algorithm_1, partial(algorithm_1, tuned=True)
@@ -181,13 +170,13 @@ def growth_rows(device: str) -> Iterator[str]:
         yield row(shape, _ms(usual), _ms(long), f"{long / usual:.0f}x")
 
 
-def loss_rows(device: str, torchaudio_python: str | None) -> Iterator[str]:
+def loss_rows(device: str) -> Iterator[str]:
     yield header("Batch x n x m", "Precision", "Linear + rnnt_loss", "Exact (speed-up)", "Fast recipe (speed-up)")
-    peer = time_torchaudio(torchaudio_python, device) if torchaudio_python else None
-    exact, fast = time_losses(exact_loss, device), time_losses(fast_loss, device)
-    for k, setting in enumerate((shape, precision) for shape in LOSS_SHAPES for precision in PRECISIONS):
-        ours = [_ms(times[k]) + (f" ({peer[k] / times[k]:.2f}x)" if peer else "") for times in (exact, fast)]
-        yield row(*setting, _ms(peer[k]) if peer else "not run", *ours)
+    for shape, (precision, on) in itertools.product(LOSS_SHAPES[torch.device(device).type], PRECISIONS.items()):
+        peer = time_loss(torchaudio_loss, shape, device, on) if find_spec("torchaudio") else None
+        ours = (time_loss(loss, shape, device, on) for loss in (exact_loss, fast_loss))
+        cells = [_ms(own) + (f" ({peer / own:.1f}x)" if peer else "") for own in ours]
+        yield row(shape, precision, _ms(peer) if peer else "no torchaudio", *cells)
 
 
 def _ms(duration: float) -> str:
@@ -205,17 +194,9 @@ def header(*names: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--torchaudio-python", metavar="PATH", help="a Python that has torchaudio 2.10 or later")
-    parser.add_argument("--torchaudio-only", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    device, python = arguments.device, arguments.torchaudio_python
-    if arguments.torchaudio_only:
-        print(json.dumps(time_losses(torchaudio_loss, device)))
-        return
-    if python and not Path(python).is_file():
-        parser.error(f"--torchaudio-python: no such file: {python}")
+    device = parser.parse_args().device
     print(f"\ntorch {torch.__version__} on {device}; CPU threads: {torch.get_num_threads()}")
-    for table in (recursion_rows(device), growth_rows(device), loss_rows(device, python)):
+    for table in (recursion_rows(device), growth_rows(device), loss_rows(device)):
         for line in table:
             print(line, flush=True)
 

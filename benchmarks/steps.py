@@ -1,9 +1,10 @@
 """Time whole training steps and measure their peak memory."""
 
 import argparse
+import gc
 import multiprocessing
 import resource
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -84,8 +85,10 @@ def random_batch(shape: Shape, pairs: int) -> Batch:
 
 def measure(shape: Shape, step: str, device_name: str) -> tuple[float, float]:
     """Seconds for one update, and the bytes that it needs beyond the weights and the optimiser's state."""
+    gc.collect()
     device = choose_device(device_name)
-    network = Transformer(shape.model, Sizes(shape.vocabulary, shape.vocabulary, True, 0))
+    with device:
+        network = Transformer(shape.model, Sizes(shape.vocabulary, shape.vocabulary, True, 0))
     model = cast(Model, SimpleNamespace(network=network))
     config = TrainingConfig(optimizer="adamw", epochs=1, lattice=LatticeConfig(**STEPS[step]))
     kind = {"Consecutive": ConsecutiveObjective, "Plain autograd": PlainAutograd}.get(step, LatticeObjective)
@@ -97,14 +100,16 @@ def measure(shape: Shape, step: str, device_name: str) -> tuple[float, float]:
         trainer.update([batch], batch.target.numel(), 1e-5)
 
     update(random_batch(Shape("", shape.model, shape.vocabulary, 2, 1, 1), 1).to(device))
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
     before = _memory(device, peak=False)
-    duration = seconds(update, device.type, budget=1.0)
+    duration = seconds(update, device_name)
     return duration, _memory(device, peak=True) - before
 
 
 def _memory(device: torch.device, peak: bool) -> int:
     if device.type == "cuda":
-        return torch.cuda.max_memory_allocated() if peak else torch.cuda.memory_allocated()
+        return torch.cuda.max_memory_allocated(device) if peak else torch.cuda.memory_allocated(device)
     if peak:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     with open("/proc/self/statm") as status:  # noqa: PTH123
@@ -118,7 +123,7 @@ def main() -> None:
     arguments = parser.parse_args()
     device = arguments.device
     kind = torch.device(device).type
-    # Each measurement has a process of its own, so that its peak memory is its own.
+    # On a CPU, each measurement needs a process of its own to have a peak memory of its own.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mmsimt.training.loop", "mmsimt.training.objectives.lattice", "torch._dynamo"])
     print(header("Shape (pairs a step)", *STEPS, "Pairs/s: default, and all parameters"))
@@ -127,7 +132,8 @@ def main() -> None:
         results = {}
         for step in STEPS:
             if step != "Plain autograd" or pairs * shape.length**2 * shape.vocabulary <= MOST_LOGITS[kind]:
-                with suppress(torch.OutOfMemoryError), ProcessPoolExecutor(1, context) as pool:
+                pool = ProcessPoolExecutor(1, context) if kind == "cpu" else ThreadPoolExecutor(1)
+                with suppress(torch.OutOfMemoryError), pool:
                     results[step] = pool.submit(measure, shape, step, device).result()
         cells = [
             f"{results[step][0] * 1e3:,.0f} ms ({results[step][0] / results['Consecutive'][0]:.1f}x), "

@@ -1,12 +1,16 @@
 """Which device to compute on."""
 
 import ctypes
+import functools
 import gc
 import math
 import os
 import sys
+import warnings
+from importlib.util import find_spec
 
 import torch
+from torch import Tensor
 
 from mmsimt_common.errors import UserError
 from mmsimt_common.torch_private import cpu_multiplies_bfloat16
@@ -32,6 +36,33 @@ def fast_half(device: torch.device) -> bool:
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and cpu_multiplies_bfloat16()
+
+
+def matmul_dtype(left: Tensor, right: Tensor) -> torch.dtype:
+    """The type in which their product would be computed here, under autocast or not."""
+    dtype, device = torch.promote_types(left.dtype, right.dtype), left.device.type
+    if dtype != torch.float64 and torch.is_autocast_enabled(device):
+        return torch.get_autocast_dtype(device)
+    return dtype
+
+
+def uses_triton(tensor: Tensor) -> bool:
+    return tensor.is_cuda and _triton_runs()
+
+
+@functools.cache
+def _triton_runs() -> bool:
+    """Triton builds its launcher at first use, for which a machine may lack the C compiler or Python's headers."""
+    if find_spec("triton") is None:
+        return False
+    import triton
+
+    try:
+        triton.runtime.driver.active.get_current_device()
+    except Exception as error:  # the compiler's failures come as several types
+        warnings.warn(f"Triton cannot run here ({error}), so training uses torch, which is slower.", stacklevel=2)
+        return False
+    return True
 
 
 def host_memory() -> float:

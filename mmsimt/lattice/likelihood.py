@@ -13,9 +13,6 @@ The gradient of the log-likelihood in the log-score of a read or a write is the 
 so the backward pass sends one unit of probability from (m, n) to (1, 1), splitting it as the terms of each G did.
 """
 
-import functools
-import warnings
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -24,6 +21,7 @@ from torch.autograd.function import once_differentiable
 
 from mmsimt.lattice import recursion
 from mmsimt.lattice.cells import action_log_probs, check_lattices, check_lengths, sentence_cells
+from mmsimt_common.devices import uses_triton
 
 
 def log_likelihood(
@@ -126,7 +124,7 @@ def _solve(
         for name, lengths, size in (("source_lengths", sources, m), ("target_lengths", targets, n)):
             if wrong := [length for length in lengths.tolist() if not 1 <= length <= size]:
                 raise ValueError(f"{name} must be between 1 and the lattice's {size}, not {wrong[0]}")
-    if _uses_kernels(write):
+    if uses_triton(write):
         from mmsimt.lattice import kernels
 
         kernels.solve(write, read, sources, targets, top_k, total, flows)
@@ -141,22 +139,3 @@ def _allocate(
 ) -> tuple[Tensor, Tensor, Tensor]:
     shape = write.shape if for_posteriors else (0,)
     return write.new_empty(write.shape[0]), write.new_empty(shape), write.new_empty(shape)
-
-
-def _uses_kernels(lattice: Tensor) -> bool:
-    return lattice.is_cuda and _triton_runs()
-
-
-@functools.cache
-def _triton_runs() -> bool:
-    """Triton builds its launcher at first use, for which a machine may lack the C compiler or Python's headers."""
-    if find_spec("triton") is None:
-        return False
-    import triton
-
-    try:
-        triton.runtime.driver.active.get_current_device()
-    except Exception as error:  # the compiler's failures come as several types
-        warnings.warn(f"Triton cannot run here ({error}), so the lattice uses torch, which is slower.", stacklevel=2)
-        return False
-    return True

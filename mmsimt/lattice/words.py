@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
+
+from mmsimt.lattice import softmax
+from mmsimt_common.devices import matmul_dtype, uses_triton
 
 # Logits per chunk. A CPU wants them in its cache; a GPU wants few, large launches.
 CPU_CHUNK_LOGITS = 3 << 19
-GPU_CHUNK_LOGITS = 1 << 26
+GPU_CHUNK_LOGITS = 1 << 28
 # Every chunk reads the whole weight and adds to its whole gradient, which too few cells would not pay for.
 MIN_CHUNK_CELLS = 256
-TOP_TWO_GROUPS = 128
 
 
 class WordScores(NamedTuple):
@@ -28,7 +31,7 @@ def word_scores(states: Tensor, weight: Tensor, targets: Tensor, label_smoothing
     _check(states, weight, targets, label_smoothing)
     if len(weight) < 2:
         raise ValueError("the two best scores need a vocabulary of at least 2")
-    return WordScores(*_WordScores.apply(states, weight, targets, label_smoothing, _matmul_dtype(states, weight)))
+    return WordScores(*_WordScores.apply(states, weight, targets, label_smoothing, matmul_dtype(states, weight)))
 
 
 def weighted_nll(
@@ -52,7 +55,7 @@ def weighted_nll(
     elif cell_weights.shape != targets.shape:
         raise ValueError(f"cell_weights must have shape {list(targets.shape)}, not {list(cell_weights.shape)}")
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (states, weight)]
-    dtype = _matmul_dtype(states, weight)
+    dtype = matmul_dtype(states, weight)
     return _WeightedNll.apply(states, weight, targets, cell_weights, label_smoothing, consistency, dtype, *wanted)
 
 
@@ -131,47 +134,37 @@ def _sweep(
     budget = CPU_CHUNK_LOGITS if states.device.type == "cpu" else GPU_CHUNK_LOGITS
     step = max(MIN_CHUNK_CELLS, width, budget // vocab)
     step += step % 2  # twins stay together
-    states, weight, targets = states.to(dtype), weight.to(dtype), targets.long()[:, None]
+    states, weight, targets = states.to(dtype), weight.to(dtype), targets.long().contiguous()
+    fused = dtype != torch.float64 and uses_triton(states)
+    if fused:
+        from mmsimt.lattice import softmax_kernel
+
+        weight = F.pad(weight, (0, 0, 0, -vocab % softmax_kernel.ALIGNMENT))
     # Reused by every chunk: on a CPU, fresh memory costs more in page faults than the softmax does.
-    narrow_buffer = states.new_empty(min(step, cells), vocab)
-    wide_buffer = narrow_buffer if dtype == log_probs.dtype else log_probs.new_empty(narrow_buffer.shape)
-    block = max(1, budget // width)
+    buffer = states.new_empty(min(step, cells), len(weight))
+    wide = buffer if fused or dtype == log_probs.dtype else log_probs.new_empty(buffer.shape)
+    block, for_gradient = max(1, budget // width), for_states or for_weight
 
     for start in range(0, cells, step):
         rows = slice(start, start + step)
-        chunk, target = states[rows], targets[rows]
-        narrow = torch.mm(chunk, weight.T, out=narrow_buffer[: len(chunk)])
-        logits = wide_buffer[: len(chunk)].copy_(narrow)
-        scores = logits.gather(1, target)
-        if smoothing:
-            scores.lerp_(logits.mean(1, keepdim=True), smoothing)
-        top = _top_two(logits) if for_best else logits.amax(1, keepdim=True)
-        probs = torch.softmax(logits, 1, out=logits)
-        # The best word's probability cannot underflow, so it gives the normaliser without a second exponential.
-        log_normaliser = top[:, :1] - probs.amax(1, keepdim=True).log()
-        log_probs[rows] = (scores - log_normaliser)[:, 0]
-        if for_best:
-            best[rows] = top - log_normaliser
-        if cell_weights is None or not (for_states or for_weight):
+        chunk = states[rows]
+        logits = torch.mm(chunk, weight.T, out=buffer[: len(chunk)])
+        asked = targets[rows], smoothing, consistency, log_probs[rows], best[rows] if for_best else None, for_gradient
+        if fused:
+            softmax_kernel.score_rows(logits, vocab, *asked)
+        else:
+            softmax.score_rows(logits, wide[: len(chunk)], *asked)
+        if cell_weights is None:
             continue
-
-        if consistency:
-            first, second = probs[0::2], probs[1::2]
-            difference = first - second
-            first.add_(difference, alpha=consistency)
-            second.sub_(difference, alpha=consistency)
-        # Subtract the target distribution before rounding: a confident cell's gradient is a small difference.
-        probs.scatter_(1, target, probs.gather(1, target) - (1 - smoothing))
-        if smoothing:
-            probs.sub_(smoothing / vocab)
-        grad_logits, scale = narrow.copy_(probs), cell_weights[rows, None]
+        scale = cell_weights[rows, None]
         if for_states:
-            grad_states[rows] = _matmul(grad_logits, weight) * scale
+            torch.mul(_matmul(logits, weight), scale, out=grad_states[rows])
         if for_weight:
             scaled = (chunk * scale).to(dtype)
             # A block of words at a time, or a large vocabulary's share would not stay in the cache until it is added.
-            for grad_block, logits_block in zip(grad_weight.split(block), grad_logits.split(block, 1), strict=True):
-                grad_block += _matmul(logits_block.T, scaled)
+            for first in range(0, vocab, block):
+                grad_block = grad_weight[first : first + block]
+                grad_block += _matmul(logits[:, first : first + block].T, scaled)[: len(grad_block)]
     return outputs
 
 
@@ -201,27 +194,6 @@ def _allocate(
 def _matmul(left: Tensor, right: Tensor) -> Tensor:
     """Multiply in the operands' own type: autocast leaves calls with `out` alone."""
     return torch.mm(left, right, out=left.new_empty(len(left), right.shape[1]))
-
-
-def _top_two(logits: Tensor) -> Tensor:
-    """Return `logits.topk(2).values` in one vectorised pass, which `topk` is not on a CPU."""
-    depth = logits.shape[1] // TOP_TWO_GROUPS
-    if depth < 2:
-        return logits.topk(2).values
-    grouped = logits[:, : depth * TOP_TWO_GROUPS].unflatten(1, (depth, TOP_TWO_GROUPS))
-    leaders = grouped.amax(1)
-    winner = leaders.argmax(1, keepdim=True)
-    # The runner-up leads another group, shares the winner's group, or belongs to none.
-    other_leaders = leaders.scatter_(1, winner, -torch.inf).amax(1, keepdim=True)
-    winners_group = grouped.gather(2, winner[:, None].expand(-1, depth, 1))[..., 0]
-    return torch.cat([other_leaders, winners_group, logits[:, depth * TOP_TWO_GROUPS :]], 1).topk(2).values
-
-
-def _matmul_dtype(states: Tensor, weight: Tensor) -> torch.dtype:
-    dtype, device = torch.promote_types(states.dtype, weight.dtype), states.device.type
-    if dtype != torch.float64 and torch.is_autocast_enabled(device):
-        return torch.get_autocast_dtype(device)
-    return dtype
 
 
 def _check(states: Tensor, weight: Tensor, targets: Tensor, label_smoothing: float) -> None:

@@ -9,7 +9,8 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from mmsimt.lattice import best_path, likelihood, log_likelihood, poisson_log_prior, weighted_nll, word_scores
+from mmsimt.lattice import best_path, likelihood, log_likelihood, poisson_log_prior, weighted_nll, word_scores, words
+from mmsimt_common import devices
 
 triton = pytest.importorskip("triton")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -47,7 +48,7 @@ def results(lengths, top_k, dtype, device):
 def check_against_torch(cases, device):
     for case in cases:
         expected = results(*case, "cpu")
-        with patch.object(likelihood, "_uses_kernels", return_value=True), patch.object(likelihood, "recursion", None):
+        with patch.object(likelihood, "uses_triton", return_value=True), patch.object(likelihood, "recursion", None):
             torch.testing.assert_close(results(*case, device), expected)
 
 
@@ -61,6 +62,24 @@ def check_impossible_lengths_give_nan(device):
     assert not writes[1:].any()
 
 
+def softmax_results(vocab, smoothing, consistency, device):
+    generator = torch.Generator().manual_seed(0)
+    states, weight = (torch.randn(size, 8, generator=generator).to(device).requires_grad_() for size in (6, vocab))
+    weight.data[-1] = weight.data[(weight @ states[0]).argmax()]  # a tie for the best
+    targets = torch.randint(vocab, (6,), generator=generator).to(device)
+    scores = word_scores(states, weight, targets, smoothing)
+    losses = scores.log_probs.square().mean(), weighted_nll(states, weight, targets, None, smoothing, consistency)
+    gradients = [each for loss in losses for each in torch.autograd.grad(loss, (states, weight))]
+    return [x.cpu() for x in (*scores, *losses, *gradients)]
+
+
+def check_softmax_against_torch(device):
+    for case in [(2, 0.0, 0.0), (64, 0.1, 0.0), (401, 0.1, 1.5), (4099, 0.0, 0.0)]:
+        expected = softmax_results(*case, "cpu")
+        with patch.object(words, "uses_triton", return_value=True), patch.object(words, "softmax", None):
+            torch.testing.assert_close(softmax_results(*case, device), expected, atol=1e-4, rtol=1e-4)
+
+
 def test_a_triton_that_cannot_start_gives_way_to_torch(monkeypatch):
     class Broken:
         @property
@@ -69,7 +88,7 @@ def test_a_triton_that_cannot_start_gives_way_to_torch(monkeypatch):
 
     monkeypatch.setattr("triton.runtime.driver", Broken())
     with pytest.warns(UserWarning, match="C compiler"):
-        assert not likelihood._triton_runs.__wrapped__()
+        assert not devices._triton_runs.__wrapped__()
 
 
 def test_kernels_under_the_interpreter():
@@ -104,6 +123,7 @@ def test_kernels_compile_ahead_of_time(name, capability, n, top_k, dtype, tmp_pa
 def test_kernels_on_a_device():
     check_against_torch(CASES + LARGE_CASES, "cuda")
     check_impossible_lengths_give_nan("cuda")
+    check_softmax_against_torch("cuda")
 
 
 @pytest.mark.gpu
@@ -129,3 +149,4 @@ def test_a_step_does_not_wait_for_the_device():
 if __name__ == "__main__":
     check_against_torch(CASES, "cpu")
     check_impossible_lengths_give_nan("cpu")
+    check_softmax_against_torch("cpu")

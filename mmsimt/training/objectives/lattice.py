@@ -19,9 +19,11 @@ from mmsimt.models.network import Network
 from mmsimt.training.objectives.base import Objective
 from mmsimt.training.objectives.paths import multi_path_reads
 from mmsimt.training.objectives.shortlist import Shortlist, make_shortlist
+from mmsimt_common.devices import matmul_dtype
 
 CELLS_AT_ONCE = {"cpu": 4096, "cuda": 262_144}  # bounds the joiner's activations; on a CPU they stay in its cache
-KEPT_BYTES = 4 << 30  # of a frozen backbone's scores, which never change
+# A frozen backbone's scores never change, so they are kept: so many bytes of them, or such a share of a GPU's memory.
+KEPT_BYTES, KEPT_SHARE = 4 << 30, 0.25
 
 
 class Cells(NamedTuple):
@@ -98,7 +100,7 @@ def _score(
         query = F.embedding(first_rows + part // m, queries)
         joined = network.join(towers.memory, towers.image, query, batch.visible.gather(1, part % m))
         kept = real.flatten().nonzero()[:, 0]
-        states.append(joined.flatten(0, 1).index_select(0, kept))
+        states.append(joined.flatten(0, 1).to(matmul_dtype(joined, joined)).index_select(0, kept))
         places.append((first_rows * m + part).flatten()[kept])
     packed, place = torch.cat(states), torch.cat(places)
     row = place // m  # in the flattened [batch, target]
@@ -216,6 +218,10 @@ class LatticeObjective(Objective):
         self.network.train(self.lattice.noisy)
         cells = score_cells(self.network, run_towers(self.network, batch), batch, self.lattice)
         self._kept_bytes += cells.nbytes
-        if self._kept_bytes <= KEPT_BYTES and self.config.epochs > 1:
+        device = cells.states.device
+        room = (
+            KEPT_SHARE * torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else KEPT_BYTES
+        )
+        if self._kept_bytes <= room and self.config.epochs > 1:
             self._kept[batch.pairs] = cells
         return cells
