@@ -1,7 +1,7 @@
 """Runs our Transformer's exported steps on a CPU, where torch's calls, one for each operation, would cost the most."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -18,15 +18,21 @@ if TYPE_CHECKING:
     from mmsimt.backends.graphs import Graph
 
 FIRST_POSITIONS = 64
+UNSEEN = 1 << 30  # as the position of a key, later than any piece
+
+Arrays = dict[str, np.ndarray]
 
 
 class _SharedCache(Cache):
-    """A graph reads it in place, and torch can too."""
+    """A graph reads it in place, and torch can too.
+
+    One row, as of a stream, gets slices of tables: after a graph has run, each call of numpy starts from a cold cache.
+    """
 
     def __init__(self, widths: dict[str, int]) -> None:
         super().__init__()
         self._tensors = {name.removeprefix("cached/"): torch.zeros(0, 0, width) for name, width in widths.items()}
-        self.arrays: dict[str, np.ndarray] = {}  # with rows and positions flattened
+        self.arrays: Arrays = {}  # with rows and positions flattened into cells
 
     def _grow(self, rows: int, positions: int) -> None:
         """Positions come first, since numpy's zeros take memory only where they are written to."""
@@ -37,10 +43,26 @@ class _SharedCache(Cache):
             self._tensors[name] = torch.from_numpy(new).transpose(0, 1)
             self.arrays[f"cached/{name}"] = new.reshape(-1, new.shape[2])
         self._rows, self._positions = rows, positions
+        self._counting = np.arange(positions, dtype=np.int64)[None]
+        self._cells = self._counting * rows + np.arange(rows)[:, None]
 
-    def cells(self, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """`rows` is [batch, 1]."""
-        return positions * self._rows + rows
+    def cells(self, places: list[int], length: int) -> np.ndarray:
+        """[batch, length]"""
+        return self._cells[_index(places), :length]
+
+    def window(self, places: list[int], starts: list[int], count: int) -> tuple[Arrays, Any]:
+        """A graph's inputs for `count` new pieces in each row, and the index of `arrays` to which those belong."""
+        longest = max(starts)
+        if len(places) == 1:
+            keys = self._counting[:, : longest + count]
+            positions = keys[:, longest:]
+            new: Any = None, slice(longest * self._rows + places[0], (longest + count) * self._rows, self._rows)
+        else:
+            rows, first = np.array([places, starts], np.int64)[..., None]
+            earlier, positions = self._counting[:, :longest], first + self._counting[:, :count]
+            keys = np.concatenate([np.where(earlier < first, earlier, UNSEEN), positions], axis=1)
+            new = self._cells[rows, positions]
+        return {"positions": positions, "keys": keys, "cells": self.cells(places, longest), **self.arrays}, new
 
 
 class ExportedBackend(NativeBackend):
@@ -57,6 +79,7 @@ class ExportedBackend(NativeBackend):
         self._encoder, self._tower = _SharedCache(graphs["encode"].caches), _SharedCache(graphs["query"].caches)
         self._memory = _SharedCache(graphs["join"].caches)
         self._queries = _SharedCache({"query": model.network.config.width})
+        self._converted: tuple[Memory, Arrays] = {}, {}
 
     def writing(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
         inputs = {name: getattr(prediction, name).numpy() for name in ("states", "scores", "barred", "places")}
@@ -66,35 +89,43 @@ class ExportedBackend(NativeBackend):
     def _encode(
         self, places: list[int], starts: list[int], pieces: list[list[int]], image: Memory, whole: bool
     ) -> None:
-        graph, ids = self._graphs["encode"], np.array(pieces, np.int64)
-        rows, first = np.array([places, starts], np.int64)[..., None]
-        positions = first + np.arange(ids.shape[1])
-        inputs = {"pieces": ids, "positions": positions, "cells": self._encoder.cells(rows, np.arange(max(1, *starts)))}
-        cells = self._memory.cells(rows, positions)  # the two caches have one shape
-        for name, values in zip(graph.outputs, graph(inputs | self._encoder.arrays | _arrays(image)), strict=True):
-            kind, _, own = name.partition("/")
-            if kind == "memory" or not whole:
-                (self._memory if kind == "memory" else self._encoder).arrays[f"cached/{own}"][cells] = values
+        inputs, new = self._encoder.window(places, starts, len(pieces[0]))  # the memory has the same shape
+        outputs = self._graphs["encode"]({"pieces": np.array(pieces, np.int64), **inputs, **self._arrays(image)})
+        layers = len(self._encoder.arrays)
+        _store(self._memory, new, outputs[layers:])
+        if not whole:
+            _store(self._encoder, new, outputs[:layers])
 
     def _query(self, places: list[int], lengths: list[int], pieces: list[int], states: Tensor | None) -> None:
-        rows, positions, ids = np.array([places, lengths, pieces], np.int64)[..., None]
-        inputs = {"pieces": ids, "positions": positions, "cells": self._tower.cells(rows, np.arange(max(1, *lengths)))}
-        query, *layers = self._graphs["query"](inputs | self._tower.arrays)
-        cells = self._tower.cells(rows, positions)
-        for cache, values in zip(self._tower.arrays.values(), layers, strict=True):
-            cache[cells] = values
-        self._queries.arrays["cached/query"][rows] = query
+        inputs, new = self._tower.window(places, lengths, 1)
+        query, *layers = self._graphs["query"]({"pieces": _column(pieces), **inputs})
+        _store(self._tower, new, layers)
+        self._queries.arrays["cached/query"][_index(places), None] = query
 
     def _join(
         self, rows: Sequence[Row], sources: list[int], places: list[int], counts: list[int], image: Memory
     ) -> tuple[Tensor, Tensor]:
-        own, queries, visible = np.array([sources, places, counts], np.int64)[..., None]
-        cells, query = self._memory.cells(own, np.arange(max(counts))), self._queries.arrays["cached/query"][queries]
-        inputs = {"cells": cells, "query": query, "visible": visible} | self._memory.arrays
+        query = self._queries.arrays["cached/query"][_index(places), None]
+        inputs = {"cells": self._memory.cells(sources, max(counts)), "query": query, "visible": _column(counts)}
         graph = self._graphs["join-pictured" if image and self._fusion.added_later else "join"]
-        states, logits = graph(inputs | _arrays(image))
+        states, logits = graph({**inputs, **self._memory.arrays, **self._arrays(image)})
         return torch.from_numpy(states), torch.from_numpy(logits)
 
+    def _arrays(self, image: Memory) -> Arrays:
+        if image is not self._converted[0]:
+            self._converted = image, {f"image/{name}": values.numpy() for name, values in image.items()}
+        return self._converted[1]
 
-def _arrays(image: Memory) -> dict[str, np.ndarray]:
-    return {f"image/{name}": values.numpy() for name, values in image.items()}
+
+def _index(places: list[int]) -> slice | list[int]:
+    return slice(places[0], places[0] + 1) if len(places) == 1 else places
+
+
+def _column(integers: list[int]) -> np.ndarray:
+    return np.array(integers, np.int64)[:, None]
+
+
+def _store(cache: _SharedCache, new: Any, outputs: list[np.ndarray]) -> None:
+    """A graph's outputs are in the order of the caches."""
+    for array, values in zip(cache.arrays.values(), outputs, strict=True):
+        array[new] = values

@@ -41,6 +41,11 @@ class NativeBackend(Backend):
     def _output_weight(self) -> Tensor:
         return self.output.select(self.network.output_weight.detach())
 
+    @cached_property
+    def _no_picture(self) -> Memory:
+        """A stream would compute it again for each sentence."""
+        return {} if self._fusion.added_later else self.see([Source(end=0)])
+
     def open(self, rows: Sequence[Row]) -> None:
         new = []
         for row in rows:
@@ -122,7 +127,7 @@ class NativeBackend(Backend):
             counts = [row.source.unit_ends[max(row.read - behind, 1) - 1] for row in rows]
             states, logits = self._join(rows, sources, places, counts, image)
         may_end = [closed or (not behind and row.has_read_all) for row in rows]
-        prediction = self.output.prediction(states, logits, self.tensor(may_end))
+        prediction = self.output.prediction(states, logits, self.tensor(may_end) if any(may_end) else None)
         if self._reranks and image:
             return self._rerank(rows, prediction, image, behind)
         return prediction
@@ -169,7 +174,10 @@ class NativeBackend(Backend):
         if not sources or not self._has_pictures:
             return
         places = self.tensor([self._sources[source].place for source in sources])
-        image = self.see(sources) if self._wants_pictures(sources) else {}
+        if len(sources) == 1 and sources[0].regions is None:
+            image = self._no_picture
+        else:
+            image = self.see(sources) if self._wants_pictures(sources) else {}
         self._images.replace(places, self._source_places.count, image)
         self._shown = [], {}
 
@@ -192,4 +200,4 @@ class NativeBackend(Backend):
         written = self.padded([row.pieces for row in rows])
         change, eagerness = network.fusion.rerank(scores, self.output.to_ids(places), written, writing, image)
         revised = plain.scores.scatter_add_(1, places, change)
-        return replace(plain, scores=revised, extras={"writing": writing + eagerness})
+        return replace(plain, scores=revised, chosen=None, extras={"writing": writing + eagerness})

@@ -12,12 +12,16 @@ from mmsimt.data.tokenizer import Tokenizer
 
 
 def best_places(scores: Tensor) -> Tensor:
-    return torch.as_tensor(_quick(scores).argmax(1))
+    return _tensor(_quick(scores).argmax(1))
 
 
 def _quick(values: Tensor) -> Any:
     """On a CPU, the same memory as numpy sees it: its calls cost less than torch's, and its argmax is vectorised."""
     return (values.detach() if values.requires_grad else values).numpy() if values.is_cpu else values
+
+
+def _tensor(values: Any) -> Tensor:
+    return torch.from_numpy(values) if isinstance(values, np.ndarray) else values
 
 
 class OutputPieces:
@@ -33,19 +37,24 @@ class OutputPieces:
         allowed[1, -1] = 1
         self._special, self._bars, self._lifts = map(_quick, (self.special, allowed.log(), (1 - allowed).log()))
 
-    def prediction(self, states: Tensor, logits: Tensor, may_end: Tensor) -> "Prediction":
-        """Bars the special pieces in `logits`, but for the end in the rows that `may_end`."""
-        scores, rows = _quick(logits), _quick(may_end)
+    def prediction(self, states: Tensor, logits: Tensor, may_end: Tensor | None) -> "Prediction":
+        """Bars the special pieces in `logits`, but for the end in the rows that `may_end`, if there are any."""
+        scores = _quick(logits)
         special = scores[:, self._special]
-        scores[:, self._special] = special + self._bars[rows]
-        return Prediction(states, logits, torch.as_tensor(special + self._lifts[rows]), self)
+        if may_end is None:
+            scores[:, self._special] = self._bars[0]
+        else:
+            rows = _quick(may_end)
+            scores[:, self._special] = special + self._bars[rows]
+            special += self._lifts[rows]
+        return Prediction(states, logits, _tensor(special), self)
 
     def select(self, weight: Tensor) -> Tensor:
         """Their rows of the output layer."""
         return weight if self.ids is None else weight[self.ids]
 
     def to_ids(self, places: Tensor) -> Tensor:
-        return places if self.ids is None else self.ids[places]
+        return places if self.ids is None else self.ids.take(places)
 
     def to_places(self, ids: Tensor) -> Tensor:
         return ids if self.ids is None else torch.searchsorted(self.ids, ids)
@@ -60,15 +69,17 @@ class Prediction:
     barred: Tensor  # [batch, special pieces]: the logits that were replaced by -inf; the end's is the last
     output: OutputPieces
     extras: dict[str, Tensor] = field(default_factory=dict)  # whatever else the backend knows, each [batch, ...]
-    chosen: Tensor | None = None  # [batch]: the best places, where they are not those of the highest scores
+    chosen: Tensor | None = None  # [batch]: the best places; unless they are given, those of the highest scores
     normalized: bool = False  # the scores are log-probabilities already
 
-    @cached_property
+    @property
     def places(self) -> Tensor:
         """[batch]: the best piece's column of `scores`."""
-        return best_places(self.scores) if self.chosen is None else self.chosen
+        if self.chosen is None:
+            self.chosen = best_places(self.scores)
+        return self.chosen
 
-    @cached_property
+    @property
     def pieces(self) -> Tensor:
         """[batch]: the best piece."""
         return self.output.to_ids(self.places)

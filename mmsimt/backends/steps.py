@@ -1,7 +1,8 @@
 """The steps of decoding as functions of tensors alone, which is what can be exported. They call the network's modules.
 
 Every input is named. `cached/NAME` is a cache with its rows and positions flattened, of which `cells` [batch, length]
-picks each row's. `image/NAME` is what the fusion saw. An output `new/NAME` goes into that cache.
+picks each row's. `keys` has the positions of those cells, and then of the new pieces. `image/NAME` is what the fusion
+saw. An output `new/NAME` goes into that cache.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,6 @@ from torch.nn import functional as F
 
 from mmsimt.backends.prediction import OutputPieces, Prediction
 from mmsimt.models.cache import Window
-from mmsimt.models.layers import prefix_mask
 from mmsimt.models.model import Model
 
 Named = dict[str, Tensor]
@@ -41,9 +41,8 @@ class _AppendingWindow(Window):
     def __init__(self, inputs: Named) -> None:
         self.inputs = inputs
         self.new: Named = {}
-        self.positions = positions = inputs["positions"]
-        earlier = prefix_mask(positions[:, :1], inputs["cells"].shape[1]).expand(-1, positions.shape[1], -1)
-        self.mask = torch.cat([earlier, positions[:, None, :] <= positions[:, :, None]], dim=2)
+        self.positions = inputs["positions"]
+        self.mask = inputs["keys"][:, None, :] <= self.positions[:, :, None]
 
     def extend(self, name: str, values: Tensor) -> Any:
         self.new[f"new/{name}"] = values
@@ -90,15 +89,15 @@ class Steps(nn.Module):
         def integers(*shape: int) -> Tensor:
             return torch.ones(batch, *shape, dtype=torch.int64)
 
-        def past(layers: int) -> Named:
+        def window(layers: int, new: int) -> Named:
+            lengths = {"pieces": new, "positions": new, "keys": 7 + new, "cells": 7}
             caches = {f"cached/layer{depth}": torch.zeros(11, 2 * width) for depth in range(layers)}
-            return caches | {"cells": integers(7)}
+            return caches | {name: integers(length) for name, length in lengths.items()}
 
         seen = network.see(torch.zeros(batch, 13, feature_width), integers()) if feature_width else {}
         image = {f"image/{name}": values for name, values in seen.items()}
         usual = {} if network.fusion.added_later else image
-        source = {"pieces": integers(5), "positions": integers(5)} | past(network.config.encoder_layers) | usual
-        target = {"pieces": integers(1), "positions": integers(1)} | past(network.config.target_layers)
+        source, target = window(network.config.encoder_layers, 5) | usual, window(network.config.target_layers, 1)
         memory = network.encode(integers(5), seen)
         cell = {f"cached/{name}": torch.zeros(11, values.shape[2]) for name, values in memory.items()}
         cell |= {"cells": integers(7), "query": torch.zeros(batch, 1, width), "visible": integers(1)}
@@ -111,7 +110,7 @@ class Steps(nn.Module):
             examples["join-pictured"] = Steps.join, cell | image
         if "action" in network.heads:
             logits = torch.zeros(batch, len(self.get_buffer("output_weight")))
-            prediction = self.output.prediction(torch.zeros(batch, width), logits, integers())
+            prediction = self.output.prediction(torch.zeros(batch, width), logits, None)
             numbers = {name: getattr(prediction, name) for name in ("states", "scores", "barred", "places")}
             examples["writing"] = Steps.writing, numbers | {"lag": integers()}
         return examples

@@ -87,8 +87,9 @@ def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) 
     A mask of numbers is added to the scores.
     """
     if torch.compiler.is_exporting() and mask is not None:  # ONNX's operator takes the heads where they lie
-        (keys, values), seen = keys_values.chunk(2, -1), mask[:, None].expand(-1, -1, query.shape[1], -1)
-        return torch.onnx.ops.attention(query, keys, values, seen, q_num_heads=heads, kv_num_heads=heads)[0]
+        keys, values = keys_values.chunk(2, -1)
+        seen = mask if mask.shape[1] == query.shape[1] else mask.expand(-1, query.shape[1], -1)
+        return torch.onnx.ops.attention(query, keys, values, seen[:, None], q_num_heads=heads, kv_num_heads=heads)[0]
     query = query.unflatten(-1, (heads, -1)).transpose(1, 2)
     keys, values = keys_values.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
     # On a CPU, torch's fused kernel is slow in bfloat16 and going backward: eight times slower than this with both.
