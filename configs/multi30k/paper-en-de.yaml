@@ -44,7 +44,7 @@ systems:
     curves: {GSiMT-NT: gsimt}
 
   consecutive:
-    training: {objective: consecutive, epochs: 60, learning_rate: 5e-4, warmup: 1000, schedule: inverse-sqrt, patience: 10}
+    training: {objective: consecutive, epochs: 60, batch_tokens: 4096, learning_rate: 7e-4, warmup: 1000, schedule: inverse-sqrt, patience: 10}
     curves: {Consecutive: consecutive}
 
 report: {lag: 3.5, published: multi30k}

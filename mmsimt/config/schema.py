@@ -237,7 +237,8 @@ class TrainingConfig(Options):
     prior: PriorConfig = PriorConfig()
     reward: RewardConfig = RewardConfig()
     teacher: str | dict[str, str] | None = None  # translates the training text, or each pair's
-    distillation: Literal["added", "closest"] = "added"  # its best joins the reference, or the closest replaces it
+    # The teacher's best joins the reference; or that, or the closest of its beam, replaces it.
+    distillation: Literal["added", "best", "closest"] = "added"
     teacher_beam: Annotated[int, Field(ge=1, le=100)] | None = None  # by default 4, or 8 for `closest`
     back_translation: BackTranslation | None = None
     rewrites: str | None = None  # `everyday`, or a file of rules that make further pairs from the training text
@@ -287,6 +288,11 @@ class SystemConfig(Options):
     lag: Positive | dict[str, Positive] | None = None  # or this, for which validation chooses the gsimt threshold
     curves: dict[str, Strings] | None = None  # label -> policy specs; None scores the default policy
     image_ablation: bool = False  # also score with shuffled images, and with none where the model allows
+
+    @field_validator("curves", mode="before")
+    @classmethod
+    def _null_removes_a_curve(cls, curves: Any) -> Any:
+        return {label: own for label, own in curves.items() if own is not None} if isinstance(curves, dict) else curves
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -22,7 +22,7 @@ from mmsimt_common.lines import read_lines
 from mmsimt_common.progress import progress_bar
 
 CHUNK = 2000  # lines
-BEAMS = {"added": 4, "closest": 8}
+BEAMS = {"added": 4, "best": 4, "closest": 8}
 
 
 def training_files(
@@ -40,8 +40,7 @@ def training_files(
         return path
 
     teacher_name = config.teacher_of(data.pair)
-    replaced = teacher_name and config.distillation == "closest"
-    parts = [] if replaced else list(own)
+    parts = list(own) if not teacher_name or config.distillation == "added" else []
     if teacher_name:
         teacher = _translator(parents[teacher_name], data.pair, inputs)
         beam, pictures = config.teacher_beam or BEAMS[config.distillation], inputs.training_pictures()
@@ -54,7 +53,8 @@ def training_files(
             out = named(
                 "distilled", part, teacher.model.digest(), config.distillation, beam, images is not None and pictures
             )
-            translate_file(teacher, part.source, images, out, beam, part.target if replaced else None)
+            references = part.target if config.distillation == "closest" else None
+            translate_file(teacher, part.source, images, out, beam, references)
             parts.append(part._replace(target=out))
     if reverse := config.back_translation:
         translator = _translator(parents[reverse.model], f"{data.target}-{data.source}", inputs)

@@ -39,6 +39,11 @@ def test_a_system_inherits_the_model_but_not_the_training_of_its_start(config):
     assert (second.model.width, second.training.epochs) == (64, 7)
 
 
+def test_null_removes_an_inherited_curve():
+    removed = load_experiment("configs/demo-rivals.yaml", ["systems.hmt.curves={HMT: null, Other: hmt}"])
+    assert removed.systems["hmt"].curves == {"Other": ("hmt",)}
+
+
 def test_a_variant_states_only_what_differs(config):
     variant = config.with_name("variant.yaml")
     variant.write_bytes(b"\xef\xbb\xbfbase: mine.yaml\r\ndata: {target: fr}\r\nsystems: {second: null}")

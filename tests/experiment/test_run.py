@@ -154,6 +154,15 @@ def test_the_closest_translations_replace_the_references(go, tiny_model, shapes)
     assert chosen == list(map(closest, beams, references)) != [each.text for each in beams]
 
 
+def test_the_best_translations_replace_the_references(go, tiny_model, shapes):
+    training = f"systems.only.training={{pairs: null, teacher: {tiny_model}, distillation: best}}"
+    out = go("data.tokenized=true", "data.train={source: test.en, target: test.de, images: test.images}", training)
+    sources = (shapes / "test.en").read_text().splitlines()
+    beams = Translator.load(tiny_model).translate(sources, "consecutive:beam=4", tokenized=True)
+    chosen = next(out.glob("models/only/distilled-*.txt")).read_text().splitlines()
+    assert record(out)["pairs"] == 200 and chosen == [each.text for each in beams]
+
+
 def test_what_a_teacher_wrote_before_a_failed_start_is_not_used_under_another_config(go, tiny_model, shapes, tmp_path):
     (source := tmp_path / "source").write_text((shapes / "valid.en").read_text() + "\n\n")
     overrides = "data.tokenized=true", f"data.train={{source: {source}, target: valid.de, images: valid.images}}"

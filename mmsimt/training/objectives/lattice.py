@@ -22,7 +22,7 @@ from mmsimt.training.objectives.shortlist import Shortlist, make_shortlist
 from mmsimt_common.devices import matmul_dtype
 
 CELLS_AT_ONCE = {"cpu": 4096, "cuda": 262_144}  # bounds the joiner's activations; on a CPU they stay in its cache
-# A frozen backbone's scores never change, so they are kept: so many bytes of them, or such a share of a GPU's memory.
+# A frozen backbone's scores never change, so they are kept: so many bytes, or this share of a large GPU's memory.
 KEPT_BYTES, KEPT_SHARE = 4 << 30, 0.25
 
 
@@ -218,10 +218,12 @@ class LatticeObjective(Objective):
         self.network.train(self.lattice.noisy)
         cells = score_cells(self.network, run_towers(self.network, batch), batch, self.lattice)
         self._kept_bytes += cells.nbytes
-        device = cells.states.device
-        room = (
-            KEPT_SHARE * torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else KEPT_BYTES
-        )
-        if self._kept_bytes <= room and self.config.epochs > 1:
+        if self.config.epochs > 1 and _has_room(self._kept_bytes, cells.states.device):
             self._kept[batch.pairs] = cells
         return cells
+
+
+def _has_room(kept: int, device: torch.device) -> bool:
+    if kept <= KEPT_BYTES:
+        return True
+    return device.type == "cuda" and kept <= KEPT_SHARE * torch.cuda.get_device_properties(device).total_memory
