@@ -1,6 +1,9 @@
 import json
 import os
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -43,6 +46,28 @@ def test_comet_is_given_detokenised_text(tmp_path, monkeypatch):
         sentence("b", "", [], "y", 1, tokenized=True),
     ]
     assert score(log, parse_metrics(["comet"]))["comet"] == pytest.approx(15)
+
+
+@pytest.mark.skipif(not shutil.which("comet-score"), reason="COMET is not installed")
+def test_comet_scores_as_its_own_library_does(tmp_path):
+    rows = [
+        {"src": "a dog's ball.", "mt": "der ball, ja.", "ref": "ein hundeball!"},
+        {"src": "two cats", "mt": "", "ref": "zwei katzen"},
+    ]
+    python, script = (
+        Path(shutil.which("comet-score")).resolve().parent / "python",
+        Path(__file__).parent / "seeded_comet.py",
+    )
+    printed = subprocess.check_output([python, script, tmp_path], input=json.dumps(rows), text=True)
+    expected = json.loads(printed.splitlines()[-1])
+    log = [
+        sentence("a dog &apos;s ball .", "der ball , ja .", [1] * 5, "ein hundeball !", tokenized=True),
+        sentence("two cats", "", [], "zwei katzen", 1, tokenized=True),
+    ]
+    (comet,) = parse_metrics([f"comet:model={tmp_path}/checkpoints/model.ckpt"]).values()
+    # Its command computes in float16.
+    assert [total for total, _ in comet.parts(log)] == pytest.approx([100 * each for each in expected], abs=0.1)
+    assert abs(expected[0] - expected[1]) > 0.01
 
 
 def test_the_rates_count_a_guessed_word_and_an_invented_one():

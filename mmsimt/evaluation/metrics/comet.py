@@ -17,6 +17,7 @@ from mmsimt_common.files import write_text
 from mmsimt_common.lines import clean
 
 COMMAND = "comet-score"
+INSTALL = "pipx install unbabel-comet --preinstall 'setuptools<81'"  # it needs pkg_resources, which later ones lack
 
 
 class Comet(Metric):
@@ -27,9 +28,7 @@ class Comet(Metric):
     @model_validator(mode="after")
     def _is_installed(self) -> Self:
         if not shutil.which(COMMAND):
-            raise UserError(
-                f"COMET needs the command {COMMAND}. Install it apart from mmsimt: pipx install unbabel-comet"
-            )
+            raise UserError(f"COMET needs the command {COMMAND}. Install it apart from mmsimt: {INSTALL}")
         return self
 
     def parts(self, instances: Sequence[Instance]) -> list[Part]:
