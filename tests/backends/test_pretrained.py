@@ -36,6 +36,7 @@ from mmsimt.serving.simuleval_agent import Agent
 from mmsimt.training.loop import Trainer
 from mmsimt.training.objectives import adapt
 from mmsimt.training.objectives.prefixes import score_prefixes
+from mmsimt_common.devices import fast_half
 from mmsimt_features.record import DetectorRecord
 
 LINES = ["The ball has found the old door.", "Box", "Unseen wörds arrive in many pieces", "The spike pulls it"]
@@ -486,7 +487,7 @@ def test_bfloat16_gives_nearly_the_same_probabilities(folders, family):
         Translator.load(f"hf:{folders(family)}", "cpu", "en-de", precision=each) for each in ("float32", "bfloat16")
     )
     assert fast.score(LINES, LINES) == pytest.approx(exact.score(LINES, LINES), rel=0.05)
-    assert fast.score(LINES, LINES) != exact.score(LINES, LINES)
+    assert (fast.score(LINES, LINES) != exact.score(LINES, LINES)) == fast_half(torch.device("cpu"))
     assert fast.model.description_digest() != exact.model.description_digest()
 
 

@@ -18,6 +18,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from mmsimt.models.hub.linear import speed_up_linear_layers
 from mmsimt.models.hub.prompts import Prompt
 from mmsimt.models.layers import prefix_mask
+from mmsimt_common.devices import fast_half
 
 DEFAULT_POSITIONS = 512
 
@@ -128,7 +129,8 @@ class Runner(ABC):
             _wanted.reset(token)
 
     def _precision(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.model.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
+        device = self.model.device
+        return torch.autocast(device.type, torch.bfloat16) if self.bfloat16 and fast_half(device) else nullcontext()
 
     def _outputs(
         self, decoded: Decoded, wanted: Wanted, attention: Tensor, lengths: Tensor, spans: list[tuple[int, int]]
