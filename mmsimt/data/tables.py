@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from mmsimt_common.errors import UserError
+from mmsimt_common.errors import UserError, missing_extra
 from mmsimt_common.lines import clean, read_raw_lines
 from mmsimt_features.names import IMAGE_SUFFIXES, file_name
 
@@ -161,7 +161,7 @@ def _parquet(path: Path) -> Iterator[Record]:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise UserError(f"Reading {path} needs an extra: pip install 'mmsimt[parquet]'") from None
+        raise missing_extra(f"Reading {path}", "parquet") from None
     try:
         for batch in pyarrow.parquet.ParquetFile(path).iter_batches(1024):
             yield from map(_flatten, batch.to_pylist())
