@@ -1,11 +1,17 @@
 """`mmsimt serve`."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mmsimt.commands.loading import Link, Loader
 from mmsimt.config.folders import find_model, is_pretrained
 from mmsimt_common.errors import UserError, missing_extra
+
+if TYPE_CHECKING:
+    from mmsimt.decoding.translator import Translator
 
 
 def serve_models(
@@ -31,9 +37,25 @@ def serve_models(
     for name, found in folders.items():
         folder, chosen = found or (None, None)
         own = [each.pair for each in read_card(folder, allow(loader.plugins)).pairs] if folder and not chosen else []
-        for each in own if not pair and len(own) > 1 else [pair]:
-            label = Path(name).resolve().name.removeprefix("hf:") + (f"-{each}" if each and len(own) > 1 else "")
-            offers.append(Offer.described(label, loader.translator([Link(name, each)]), folder))
+        label = Path(name).resolve().name.removeprefix("hf:")
+        if len(own) < 2:
+            offers.append(Offer.described(label, loader.translator([Link(name, pair)]), folder))
+            continue
+        pairs = [pair] if pair else own
+        first = loader.translator([Link(name, pairs[0])])
+        translators = [first, *(_for_pair(first, each) for each in pairs[1:])]
+        for each, translator in zip(pairs, translators, strict=True):
+            offers.append(Offer.described(f"{label}-{each}", translator, folder))
     if len({offer.name for offer in offers}) < len(offers):
         raise UserError("Two of the models have the same name. Rename one of the folders.")
     serve(offers, recognizer, host, port, hosts)
+
+
+def _for_pair(translator: "Translator", pair: str) -> "Translator":
+    """It shares the network. A server's sentences never end, so the fastest backend always pays."""
+    from mmsimt.backends import FastestBackend
+    from mmsimt.decoding.translator import Translator
+
+    model = replace(translator.model, pair=pair)
+    fastest = FastestBackend(model)
+    return Translator(model, notice=True, backend=lambda _: fastest.make(math.inf))

@@ -11,6 +11,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from mmsimt import Translator
 from mmsimt.decoding.stream import Stream
 from mmsimt.serving.batcher import Batcher
 
@@ -236,3 +237,12 @@ def test_openapi_describes_the_routes(address):
 def test_a_port_in_use_is_one_message(command, tiny_model, address):
     result = command("serve", tiny_model, "--port", address.partition(":")[2])
     assert result.returncode == 1 and result.stderr.startswith(f"Error: Cannot listen on {address}")
+
+
+def test_the_pairs_of_a_model_share_its_network(command, monkeypatch):
+    offers = []
+    monkeypatch.setattr("mmsimt.serving.server.serve", lambda given, *_: offers.extend(given))
+    command("serve", "multi30k", "--device", "cpu")
+    assert len(offers) > 1 and len({id(offer.translator.model.network) for offer in offers}) == 1
+    last = offers[-1]
+    assert last.translator.translate([LINE]) == Translator.load(last.name, "cpu").translate([LINE])
