@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -102,7 +103,10 @@ def _cells(path: Path, kind: str) -> Iterator[tuple[int, list[str]]]:
 
 def _evenness(lines: list[str], delimiter: str) -> int:
     """How many lines have the commonest number of columns, if that is above one."""
-    counts = [len(row) for row in csv.reader((line.replace("\r", " ") for line in lines), delimiter=delimiter)]
+    counts = []
+    with suppress(csv.Error):  # the reading proper reports it, with its line
+        for row in csv.reader((line.replace("\r", " ") for line in lines), delimiter=delimiter):
+            counts.append(len(row))
     return max((counts.count(count) for count in set(counts) if count > 1), default=0)
 
 

@@ -43,6 +43,15 @@ def test_quotes_in_a_plain_tsv_are_text(tmp_path):
     assert read(path) == rows
 
 
+def test_an_open_quote_before_long_lines_is_text_in_a_tsv_and_refused_in_a_csv(tmp_path):
+    rows = [('"A dog runs.', "犬。"), *[("A cat sits. " * 100 + "It sleeps.", "猫。")] * 150]
+    (tmp_path / "a.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in [ROWS[-1], *rows]))
+    assert read(tmp_path / "a.tsv") == [ROWS[-1], *rows]
+    (tmp_path / "a.csv").write_text("".join(f"{a},{b}\n" for a, b in [ROWS[-1], *rows]))
+    with pytest.raises(UserError, match=r"a\.csv, line"):
+        read(tmp_path / "a.csv")
+
+
 def test_columns_are_found_by_name_in_any_order_and_one_may_name_the_picture(tmp_path):
     rows = [(number, b, f"{number}.JPG", a) for number, (a, b) in enumerate(ROWS)]
     path = write_csv(tmp_path / "a.csv", [("id", "ja", "photo", "en"), *rows])
