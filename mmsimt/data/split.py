@@ -15,7 +15,7 @@ from mmsimt.config.schema import parse_pair
 from mmsimt.data.corpus import Files, read_rows
 from mmsimt.data.forms import LINES_LOOKED_AT, form_of
 from mmsimt.data.tables import read_table
-from mmsimt.data.words import lacks_spaces
+from mmsimt.data.words import is_unspaced, lacks_spaces
 from mmsimt_common.errors import UserError
 from mmsimt_common.files import filling, replacing, write_text
 from mmsimt_features.names import file_name
@@ -23,7 +23,6 @@ from mmsimt_features.names import file_name
 SPLITS = ("train", "valid", "test")
 HELD_OUT = 1000  # pictures, or sentences without one, in each of valid and test
 LARGEST_SHARE = 0.1
-UNSPACED = ("zh", "ja", "th", "lo", "km", "my")
 
 
 class Text(NamedTuple):
@@ -59,10 +58,8 @@ def split_corpus(text: Text, pair: str, pictures: Path | None, out: Path) -> Cou
     if {"raw", "tokenized"} <= forms:
         raise UserError(f"{text.name}: one language is ordinary text, and the other is lower-cased and tokenised")
     start = list(itertools.islice(text.rows(), LINES_LOOKED_AT))
-    named, found = (
-        [code[:2] in UNSPACED for code in languages],
-        [lacks_spaces(row[side] for row in start) for side in (0, 1)],
-    )
+    named = [is_unspaced(code) for code in languages]
+    found = [lacks_spaces(row[side] for row in start) for side in (0, 1)]
     if found[0] != found[1] and named == found[::-1]:
         raise UserError(f"{text.name}: the scripts show that the two languages stand the other way round from --pair")
     columns = [*languages, "images"] if pictures else languages

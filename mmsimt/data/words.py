@@ -6,12 +6,18 @@ from collections.abc import Iterable
 KANA = "\u3040-\u30ff"
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 SOUTH_EAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
+UNSPACED_LANGUAGES = {"zh", "zho", "cmn", "yue", "ja", "jpn", "th", "tha", "lo", "lao", "km", "khm", "my", "mya"}
 LONGEST_WORD = 3.5  # characters, on average, in Chinese or Japanese that was cut into words; Thai's are twice as long
 CHARACTERS_PER_WORD = 3  # in comparing the lengths of two sentences
 SPACE = "\U0010fff7"  # keeps a target's space with the character after it
 
 _UNSPACED = re.compile(f"[{KANA}{HAN}{SOUTH_EAST_ASIAN}]+")
 _ALPHABETIC = re.compile(f"[{SOUTH_EAST_ASIAN}]")
+
+
+def is_unspaced(language: str) -> bool:
+    """By its code, such as ja, zh-CN or tha_Thai."""
+    return re.split("[-_]", language)[0] in UNSPACED_LANGUAGES
 
 
 def lacks_spaces(lines: Iterable[str]) -> bool:

@@ -16,7 +16,6 @@ sw swh Swahili, ta tam Tamil, te tel Telugu, tr tur Turkish, uk ukr Ukrainian, u
 """
 _LANGUAGES = {short: (long, name) for short, long, name in map(str.split, _TABLE.split(","))}
 LONG_CODES = {long for long, _ in _LANGUAGES.values()}
-UNSPACED = {"zh", "zho", "cmn", "yue", "ja", "jpn", "th", "tha", "lo", "lao", "km", "khm", "my", "mya"}
 
 
 def english_name(language: str) -> str:
@@ -29,13 +28,9 @@ def long_code(language: str) -> str:
     return _LANGUAGES.get(language, (language,))[0]
 
 
-def is_unspaced(language: str) -> bool:
-    return _stem(language) in UNSPACED
-
-
 def same_language(language: str, code: str) -> bool:
     """`code` is a family's own, such as de, deu, de_DE or deu_Latn."""
-    return _stem(code) in (language, _LANGUAGES.get(language, (language,))[0]) or code == language
+    return _stem(code) in (language, long_code(language)) or code == language
 
 
 def own_code(language: str, codes: Iterable[str]) -> str:

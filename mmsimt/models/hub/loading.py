@@ -7,7 +7,7 @@ import transformers
 
 from mmsimt.config.card import Direction, Pretrained
 from mmsimt.data.tokenizer import Vocabularies
-from mmsimt.models.hub.languages import is_unspaced
+from mmsimt.data.words import is_unspaced
 from mmsimt.models.hub.prompts import make_prompt
 from mmsimt.models.hub.runners import ChatModel, EncoderDecoder, Runner
 from mmsimt.models.hub.t5 import T5
