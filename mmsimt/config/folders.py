@@ -8,6 +8,7 @@ from mmsimt_common.errors import UserError, unknown
 
 CARD = "model.json"
 CHECKPOINT = "checkpoint.pt"
+HISTORY = "metrics.jsonl"
 RECORD = "record.json"  # in a model's folder; written last, so it also says that training has finished
 RUN_RECORD = "run.json"
 RUN_FORMAT = 2
@@ -63,7 +64,7 @@ def unfinished(name: str | Path) -> Path | None:
     if found != path and (path / RUN_RECORD).is_file():
         first = system_folders(path)[0]
         return None if (first / RECORD).exists() else first
-    in_training = any((found / file).exists() for file in (CHECKPOINT, "metrics.jsonl"))
+    in_training = any((found / file).exists() for file in (CHECKPOINT, HISTORY))
     return found if in_training and not (found / RECORD).exists() else None
 
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from mmsimt.config.folders import HISTORY
 from mmsimt.training.checkpoints import Progress
 from mmsimt_common.errors import missing_extra
 from mmsimt_common.files import write_text
@@ -12,7 +13,7 @@ class MetricsLog:
     """`metrics.jsonl`, and TensorBoard's events if they are asked for."""
 
     def __init__(self, folder: Path, progress: Progress, tensorboard: bool) -> None:
-        self.path = folder / "metrics.jsonl"
+        self.path = folder / HISTORY
         # Lines written after the checkpoint will be written again.
         write_text(self.path, "".join(json.dumps(record) + "\n" for record in progress.history))
         self.events = None
