@@ -39,7 +39,7 @@ class Listening:
             self._recognizers[language] = Recognizer.load(name, device, f"{language}-{language}")
         return self._recognizers[language]
 
-    async def start(self, translator: Translator, translates: bool, policy: Policy, regions: Any) -> "Cascade":
+    async def start(self, translator: Translator, translates: bool, policy: Policy | None, regions: Any) -> "Cascade":
         def work() -> "Cascade":
             from mmsimt.stages.cascade import Cascade
 

@@ -123,7 +123,10 @@ async def _listen(client: WebSocket, service: Service, choices: StreamChoices) -
         raise UserError("audio=true takes neither tokenized nor segment")
     if listening.open >= limits.audio_streams:
         raise Full(f"The server is at its limit of {limits.audio_streams} streams of audio. Try again soon.")
-    translator, policy, regions = service.choose(choices)
+    if choices.translate:
+        translator, policy, regions = service.choose(choices)
+    else:  # a transcript needs no image, even where the model does
+        translator, policy, regions = service.translator(choices.model), None, None
     listening.open += 1
     try:
         cascade = await listening.start(translator, choices.translate, policy, regions)

@@ -78,7 +78,7 @@ class Service:
 
     def choose(self, choices: Choices, beam: int = 1) -> tuple[Translator, Policy, np.ndarray | None]:
         """What the client has asked for, with its image's features."""
-        translator = self._translator(choices.model)
+        translator = self.translator(choices.model)
         return (
             translator,
             self.limits.policy(translator, choices.policy, beam),
@@ -131,7 +131,7 @@ class Service:
         return await self._in_worker(work)
 
     async def detect(self, content: bytes, model: str | None) -> Detection:
-        record = self._translator(model).model.card.detector
+        record = self.translator(model).model.card.detector
         # Models that share a detector share one copy of it.
         translator = next(each for each in self._batchers if each.model.card.detector == record)
 
@@ -155,7 +155,7 @@ class Service:
         ]
         return Detection(image=name, regions=regions, preview=preview)
 
-    def _translator(self, name: str | None) -> Translator:
+    def translator(self, name: str | None) -> Translator:
         if name is not None and name not in self.offers:
             raise unknown("model", name, self.offers)
         return self.offers[name or next(iter(self.offers))].translator

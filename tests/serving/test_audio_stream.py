@@ -5,7 +5,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from mmsimt import Cascade, Recognizer
+from mmsimt import Cascade, Recognizer, Translator
 from mmsimt.stages.base import joined
 
 
@@ -46,3 +46,13 @@ def test_wrong_audio_is_refused(hearing):
             assert "error" in json.loads(client.recv())
             client.recv()
         assert closed.value.rcvd.code == code
+
+
+def test_a_transcript_needs_no_image_where_the_model_does(start, demo_run, recognizer, monkeypatch):
+    monkeypatch.setattr(Recognizer, "load", lambda *_: recognizer)
+    address = start(Translator.load(demo_run / "models/dec-od", "cpu"))
+    with connect(f"ws://{address}/stream?audio=true") as client:
+        assert "needs an image" in json.loads(client.recv())["error"]
+    with connect(f"ws://{address}/stream?audio=true&translate=false") as client:
+        client.send('{"final": true}')
+        assert json.loads(client.recv())["final"]
