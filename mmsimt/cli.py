@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -146,9 +145,9 @@ def translate(
         from mmsimt.commands.translate import translate_lines
         from mmsimt.stages.speaker import reading_aloud
 
-        images, language = load_images(translator, features, image_list, image), translator.models[-1].direction.target
-        with reading_aloud(speak, voice, language) if speak else nullcontext() as say:
-            translate_lines(translator, source, policy, images, tokenized, form == "jsonl", batch_size, segment, say)
+        images = load_images(translator, features, image_list, image)
+        speaking = reading_aloud(speak, voice, translator.models[-1].direction.target) if speak else None
+        translate_lines(translator, source, policy, images, tokenized, form == "jsonl", batch_size, segment, speaking)
 
 
 @app.command()
@@ -198,9 +197,8 @@ def evaluate(
     metrics, speech = parse_metrics(metric or ()), lists_recordings(source)
     of_speech = {"--recognizer": recognizer, "--recognizer-policy": recognizer_policy, "--segments": segments}
     shared.only_with("a list of recordings", speech, of_speech)
-    shared.not_with(
-        "a list of recordings", speech, {"--features": features, "--tokenized": tokenized, "--segment": segment}
-    )
+    of_text = {"--features": features, "--image-list": image_list, "--tokenized": tokenized, "--segment": segment}
+    shared.not_with("a list of recordings", speech, of_text)
     filing = Filing(out, split or source.name, label, unfinished) if out else None
     if speech:
         from mmsimt.commands.listen import SpeechSystem

@@ -75,14 +75,14 @@ def check_recording(audio: Path, speak: Path | None) -> None:
 def translate_recording(
     system: SpeechSystem, audio: Path, policy: str | None, form: str, speak: Path | None, voice_name: str | None
 ) -> None:
-    system.cascade(policy)  # a wrong policy is refused before --speak is written to
     with ExitStack() as stack:
-        speaker = None
-        if speak:
+
+        def speaker(path: Path, clock: Clock) -> Speaker:
+            """A cascade makes this stage last, so a wrong policy is refused before --speak is written to."""
             voice = load_voice(voice_name, system.pair[1])
-            sink = stack.enter_context(writing_wav(speak, voice.rate))
-            speaker = partial(Speaker, voice, sink, separator=system.separator)
-        cascade = system.cascade(policy, speaker)
+            return Speaker(voice, stack.enter_context(writing_wav(path, voice.rate)), clock, system.separator)
+
+        cascade = system.cascade(policy, partial(speaker, speak) if speak else None)
         for text in _formatted(cascade, cascade.translate(audio), form):
             sys.stdout.write(text)
             sys.stdout.flush()

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from mmsimt.commands.images import Images
@@ -27,10 +27,10 @@ def translate_lines(
     tokenized: bool,
     as_log: bool,
     batch_size: int | None,
-    segment: bool = False,
-    say: Callable[[str], None] | None = None,
+    segment: bool,
+    speaking: AbstractContextManager[Callable[[str], None]] | None,
 ) -> None:
-    """Prints a line for each line of the file, or of standard input. `say` is given each, too."""
+    """Prints a line for each line of the file, or of standard input. `speaking` is opened after the checks."""
     name = path or "standard input"
     translator.policy(policy)
     if segment:
@@ -42,8 +42,11 @@ def translate_lines(
     chunks = iter(lambda: list(itertools.islice(lines, CHUNK)), [])
     printer = LivePrinter(lambda line: translator.stream(policy, images.of_line(line), tokenized, segment))
     live = path is None and standard_input_is_live()
-    whole_lines, characters = as_log or say is not None, translator.model.source_language.characters
-    with live_input(whole_lines, characters) if live else nullcontext(chunks) as parts:
+    whole_lines, characters = as_log or speaking is not None, translator.model.source_language.characters
+    with (
+        speaking or nullcontext() as say,
+        live_input(whole_lines, characters) if live else nullcontext(chunks) as parts,
+    ):
         for part in parts:
             if isinstance(part, Fragment):
                 printer.show(part, done)

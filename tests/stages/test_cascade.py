@@ -116,6 +116,16 @@ def test_the_command_translates_speaks_and_logs(command, tiny_model, translator,
     assert "did not write it" in command("translate", tiny_model, *options, "--speak", tmp_path / "theirs.wav").stderr
 
 
+def test_a_wrong_policy_leaves_the_last_spoken_file_alone(command, tiny_model, speech, tmp_path):
+    text, spoken = tmp_path / "text.en", tmp_path / "out.wav"
+    text.write_text(speech.lines[0])
+    assert command("translate", tiny_model, "--input", text, "--speak", spoken).returncode == 0
+    before = spoken.read_bytes()
+    for source in (["--input", text], ["--audio", speech.talk, "--recognizer", TINY]):
+        assert "Unknown" in command("translate", tiny_model, *source, "--speak", spoken, "--policy", "zz").stderr
+        assert spoken.read_bytes() == before and len(before) > 10_000
+
+
 def test_whisper_is_a_model_and_a_fault_keeps_the_subtitles_before_it(command, speech, tmp_path):
     cut = tmp_path / "cut.wav"
     cut.write_bytes(speech.talk.read_bytes()[: 32_000 * 5])
@@ -165,6 +175,7 @@ def test_recordings_score_as_under_simuleval_and_talks_as_under_omnisteval(comma
     segments = tmp_path / "segments.yaml"
     segments.write_text(yaml.safe_dump([{"wav": "talk.wav", "offset": a, "duration": b} for a, b in speech.spans]))
     (speech.folder / "talks").write_text("talk.wav\n")
+    assert "does not go" in command(*shared, "--source", speech.folder / "talks", "--image-list", references).stderr
     assert "add --segments" in command(*shared, "--source", speech.folder / "talks").stderr
     ours = json.loads(
         command(*shared, "--source", speech.folder / "talks", "--segments", segments, "--label", "t").stdout
