@@ -54,6 +54,12 @@ def read_test_set(translator: Translator, source: Path, reference: Path, images:
     return TestSet(sources, references, images.of_lines(0, len(rows)), tokenized)
 
 
+def swept(specs: Sequence[str]) -> Sequence[str | None]:
+    """Every setting that the --policy options give. Without any, None stands for the model's own."""
+    settings: list[str | None] = [setting for spec in specs for setting in expand(spec)]
+    return settings or [None]
+
+
 def evaluate(
     translator: Translator,
     test_set: TestSet,
@@ -67,7 +73,7 @@ def evaluate(
     """The scores of each policy."""
     direction = translator.model.direction
     pair = f"{direction.source}-{translator.models[-1].direction.target}"
-    chosen: Sequence[Any] = [setting for spec in specs for setting in expand(spec)] or [None]
+    chosen = swept(specs)
     policies = [spec or direction.policy for spec in chosen]
     if segment:
         return [

@@ -35,10 +35,10 @@ def draw_lattice(
     source: str,
     target: str | None,
     out: Path,
-    policy: str | None = None,
-    zeta: float = 3.0,
-    image: Path | None = None,
-    tokenized: bool = False,
+    policy: str | None,
+    zeta: float,
+    image: Path | None,
+    tokenized: bool,
 ) -> None:
     """It prints the score of a `target`. With a picture that is optional, it prints and marks what the picture did."""
     model, network = translator.model, translator.model.network

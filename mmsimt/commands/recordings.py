@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmsimt.commands.evaluate import Filing
+from mmsimt.commands.evaluate import Filing, swept
 from mmsimt.commands.listen import SpeechSystem
 from mmsimt.evaluation.logs import Instance, write_log
 from mmsimt.evaluation.metrics import Metrics
@@ -16,7 +16,6 @@ from mmsimt.evaluation.results import check_curves, file_name, save_point
 from mmsimt.evaluation.scores import score
 from mmsimt.evaluation.statistics import bleu_interval
 from mmsimt.evaluation.testset import TestSet
-from mmsimt.policies import expand
 from mmsimt.stages.base import joined
 from mmsimt_common.errors import UserError
 from mmsimt_common.files import digest
@@ -59,7 +58,7 @@ class Recordings:
 def evaluate_recordings(
     system: SpeechSystem, recordings: Recordings, specs: Sequence[str], filing: Filing | None, metrics: Metrics
 ) -> list[dict[str, Any]]:
-    chosen: Sequence[Any] = [setting for spec in specs for setting in expand(spec)] or [None]
+    chosen = swept(specs)
     if recordings.talks and not system.separator:
         raise UserError("Whole talks can be scored only in a script with spaces")
     for policy in chosen:
