@@ -57,6 +57,11 @@ def test_npz_boxes_in_pixels_are_not_taken_for_fractions(tmp_path, caplog):
     assert not imported(tmp_path / "a.npz")["boxes"].any() and "left at zero" in caplog.text
 
 
+def test_a_word_that_begins_with_tar_does_not_name_an_archive(tmp_path):
+    bottom_up(tmp_path / "val.target.npz")
+    assert imported(tmp_path / "val.target.npz")["ids"] == NAMES
+
+
 def test_the_published_archive_becomes_one_file(tmp_path, caplog):
     (tmp_path / "train.txt").write_text("a.jpg\nb.jpg\nc.jpg\n")
     expected = []

@@ -1,6 +1,7 @@
 """Published feature files in, a feature file out."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def _open(
 ) -> tuple[list[str], Iterator[tuple[str, Row]]]:
     """The listed images, and each row with its layout's name."""
     name = source.name.lower()
-    if ".tar" in name or name.endswith((".tgz", ".tbz2")):
+    if re.search(r"\.tar\b", name) or name.endswith((".tgz", ".tbz2")):
         if image_list is None or not image_list.is_dir():
             raise UserError(f"{source} holds several splits: give --list the folder with train.txt, val.txt and so on")
         return [], read_archive(source, image_list, scratch)
