@@ -1,7 +1,6 @@
 """`mmsimt adapt`: a run of `configs/adapt.yaml` on the user's text, of which only the model is kept."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from mmsimt.data.forms import describe, form_of
 from mmsimt.decoding.translator import Translator
 from mmsimt.experiment.run import train
 from mmsimt.experiment.synthetic import translate_file
+from mmsimt.models.hub.linear import keep_few_kernels
 from mmsimt.models.model import Model
 from mmsimt_common.errors import UserError
 from mmsimt_common.files import checksum, digest, write_text
@@ -25,7 +25,6 @@ WORK = ".adapting"  # in the folder of the model, until that is finished
 MOST_LINES = 20_000  # that the segmenter learns from; the head takes a sample of them
 LEAST_LINES = 20
 HELD_OUT = 100
-KEPT_KERNELS = "64"  # hardly a shape comes twice, and the usual 1,024 take much memory
 WORDS = range(2, 61)  # in a line that is used; a longer one would cost as much as ten usual ones
 
 
@@ -36,8 +35,7 @@ def adapt(name: str, pair: str, text: Path, out: Path, lag: float, sentences: in
     work = out / WORK
     if out.exists() and not work.exists() and any(out.iterdir()):
         raise UserError(f"{out} is not empty")
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # oneDNN's, and torch's own of it
-        os.environ.setdefault(cache, KEPT_KERNELS)
+    keep_few_kernels()  # `train` would be too late, since the held-out lines are translated first
     source, target = parse_pair(pair)
     training, held_out = _split(text)
     translator = Translator.load(name, device, pair)

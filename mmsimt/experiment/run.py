@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from mmsimt.experiment.plan import describe_plan
 from mmsimt.experiment.provenance import adopt_first_format
 from mmsimt.experiment.scoring import score_system
 from mmsimt.experiment.systems import Systems
+from mmsimt.models.hub.linear import keep_few_kernels
 from mmsimt.policies import expand, parse_policy
 from mmsimt_common.devices import choose_device
 from mmsimt_common.errors import UserError
@@ -90,9 +91,11 @@ def check_curves(experiment: Experiment) -> None:
 
 @contextmanager
 def _open(
-    experiment: Experiment, out: Path, device: str | None, names: Iterable[str], repeats: int
+    experiment: Experiment, out: Path, device: str | None, names: Collection[str], repeats: int
 ) -> Iterator[tuple[Experiment, Team, torch.device]]:
     """Takes the folder, shows the plan, and gives the experiment as it goes on there."""
+    if any(experiment.systems[name].training.objective == "adapt" for name in experiment.in_training_order(names)):
+        keep_few_kernels()
     chosen = choose_device(device)
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)

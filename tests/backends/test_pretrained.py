@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 import shutil
 import signal
 from types import SimpleNamespace
@@ -408,7 +409,9 @@ def test_adapt_resumes_and_leaves_a_model_that_holds_only_heads(folders, command
         Translator.load(out)
 
 
-def test_adapt_is_a_stage_of_a_config(folders, captions, tiny_config, tmp_path):
+def test_adapt_is_a_stage_of_a_config(folders, captions, tiny_config, tmp_path, monkeypatch):
+    monkeypatch.setenv("LRU_CACHE_CAPACITY", "")  # so that it is put back
+    monkeypatch.delenv("LRU_CACHE_CAPACITY")
     files = {"source": captions.name, "target": captions.name, "images": []}
     system = {"init": f"hf:{folders('t5')}", "lag": 3, "training": {"objective": "adapt"}}
     system["curves"] = {"GSiMT": "gsimt", "AlignAtt": "align-att"}
@@ -417,6 +420,7 @@ def test_adapt_is_a_stage_of_a_config(folders, captions, tiny_config, tmp_path):
     assert (
         sorted(run.results.system) == ["AlignAtt", "GSiMT"] and "threshold=" in run.translator().model.direction.policy
     )
+    assert os.environ["LRU_CACHE_CAPACITY"] == "64"
     with pytest.raises(UserError, match="stays as it is"):
         mmsimt.run(tiny_config, tmp_path / "other", overrides | {"systems.only.training.objective": "multi-path"})
 

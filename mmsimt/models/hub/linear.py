@@ -1,5 +1,6 @@
 """Faster matrix products for a frozen model on a CPU."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -11,6 +12,7 @@ from mmsimt_common.torch_private import half_linear, onednn_linear, onednn_packe
 
 MOST_COPIED = 1_000_000_000  # parameters; a larger model's weights are not kept twice
 FINEST = 2**-24  # float16's step near 0, which is less than float32 loses in a sum
+KEPT_KERNELS = "64"  # the usual 1,024 take much memory
 
 
 class _FastLinear:
@@ -44,3 +46,9 @@ def speed_up_linear_layers(model: nn.Module) -> None:
     for layer in model.modules():
         if type(layer) is nn.Linear:
             layer.forward = _FastLinear(layer, packs)  # type: ignore[assignment]
+
+
+def keep_few_kernels() -> None:
+    """For work in which hardly a shape comes twice. It has no effect after the process's first product in oneDNN."""
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # oneDNN's, and torch's own of it
+        os.environ.setdefault(cache, KEPT_KERNELS)
