@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -55,7 +55,7 @@ def score_unsegmented(
     if not sentences:
         raise UserError("There are no sentences to score")
     references = [reference for words, reference in rows if words and reference]
-    spoken = TestSet([" ".join(words) for words in sentences], references, None, test_set.tokenized)
+    spoken = replace(test_set, sources=[" ".join(words) for words in sentences], references=references, images=None)
     image = None if test_set.images is None else test_set.images[0]
     found = score(_with_found_boundaries(spoken, translator, policy, image), metrics)
     given = score(_with_given_boundaries(spoken, translator, policy, image), metrics)
@@ -99,19 +99,34 @@ def _with_found_boundaries(spoken: TestSet, translator: Translator, policy: str 
 
 def _with_given_boundaries(spoken: TestSet, translator: Translator, policy: str | None, image: Any) -> list[Instance]:
     """The full stop comes with the last word, at no cost in lag."""
-    engine, chosen, regions = translator.engine(), translator.policy(policy), translator.regions(image)
-    instances: list[Instance] = []
-    for start in range(0, len(spoken.sources), SENTENCES_AT_ONCE):
+    texts = [f"{source} {FULL_STOP}" for source in spoken.sources]
+    instances = []
+    for place, (words, stream) in enumerate(_stream_each(texts, translator, policy, image, spoken.tokenized)):
+        length = stream.read - 1
+        translation = Translation(" ".join(words), [min(delay, length) for delay in stream.delays], length)
+        instances.append(_in_words(spoken.instance(translator, place, translation)))
+    return instances
+
+
+def _stream_each(
+    texts: list[str], translator: Translator, policy: str | None, image: Any, tokenized: bool
+) -> Iterator[tuple[Sequence[str], Stream]]:
+    """Each text's translation, and the stream that gave it."""
+    regions = translator.regions(image)
+    if len(translator.models) > 1:  # a pivot has no one engine that could step its streams together
+        for text in texts:
+            stream = translator.stream(policy, regions, tokenized)
+            yield stream.push(text, final=True), stream
+        return
+    engine, chosen = translator.engine(), translator.policy(policy)
+    for start in range(0, len(texts), SENTENCES_AT_ONCE):
         streams = []
-        for source in spoken.sources[start : start + SENTENCES_AT_ONCE]:
-            streams.append(Stream(engine, chosen, regions, spoken.tokenized))
-            streams[-1].feed(f"{source} {FULL_STOP}", final=True)
+        for text in texts[start : start + SENTENCES_AT_ONCE]:
+            streams.append(Stream(engine, chosen, regions, tokenized))
+            streams[-1].feed(text, final=True)
         engine.advance([hypothesis for stream in streams for hypothesis in stream.hypotheses()])
         for stream in streams:
-            text, length = " ".join(stream.collect()), stream.read - 1
-            translation = Translation(text, [min(delay, length) for delay in stream.delays], length)
-            instances.append(_in_words(spoken.instance(translator, len(instances), translation)))
-    return instances
+            yield stream.collect(), stream
 
 
 def _in_words(instance: Instance) -> Instance:

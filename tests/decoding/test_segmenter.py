@@ -2,13 +2,15 @@ import itertools
 import json
 import pickle
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
 
 from mmsimt import Translator
 from mmsimt.decoding.segmenter import MAX_CHARACTERS, Segmenter, as_spoken
-from mmsimt.evaluation.unsegmented import realign
+from mmsimt.evaluation.testset import TestSet
+from mmsimt.evaluation.unsegmented import realign, score_unsegmented
 from mmsimt.models.heads import REACH
 from mmsimt_common.errors import UserError
 
@@ -129,6 +131,21 @@ def test_evaluate_scores_the_joined_source(command, segmenting_model, shapes, mo
     assert (found["given"]["AL"], found["AL"]) == (7, pytest.approx(7.99))
     monkeypatch.setitem(sys.modules, "mweralign", None)
     assert "pip install '.[segment]" in command(*arguments, "--segment").stderr
+
+
+def test_the_joined_source_is_scored_with_the_chosen_tokenizer(segmenting, lines):
+    test_set = TestSet(lines[:2], ["die kugel ."] * 2, tokenized=True, bleu_tokenizer="char")
+    scores = score_unsegmented(test_set, segmenting, "consecutive", {})
+    assert "tok:char" in scores["signature"] and "tok:char" in scores["given"]["signature"]
+
+
+def test_a_pivot_is_scored_in_its_last_language_with_the_boundaries_given(segmenting, untrained, lines):
+    model = untrained().model
+    pair = model.direction.model_copy(update={"source": "de", "target": "en"})
+    pivot = segmenting.then(Translator(replace(model, card=model.card.model_copy(update={"pairs": (pair,)}))))
+    references = [result.text for result in pivot.translate(lines[:2], tokenized=True)]
+    scores = score_unsegmented(TestSet(lines[:2], references, tokenized=True), pivot, None, {})
+    assert scores["given"]["chrF"] == 100
 
 
 def test_translate_segments_each_line(command, segmenting_model, segmenting, lines, tmp_path):
