@@ -76,21 +76,24 @@ def _read(path: Path, variants: tuple[Path, ...]) -> list[Tree]:
     tree = read_yaml(path)
     if not isinstance(tree, dict):
         raise UserError(f"{path}: a config must be a mapping of keys to values")
-    for section, key in (("data", "root"), ("features", "file"), ("features", "images")):
-        if isinstance(values := tree.get(section), dict) and isinstance(values.get(key), str):
-            values[key] = values[key].replace(HERE, str(path.resolve().parent))
-    for files_of_set in _test_sets(tree):
-        if isinstance(files_of_set.get("pictures"), str):
-            files_of_set["pictures"] = files_of_set["pictures"].replace(HERE, str(path.resolve().parent))
+    for holder in (tree, *_mappings_in(tree.get("systems"))):
+        _fill_in_folder(holder, path.resolve().parent)
     base = tree.pop("base", None)
     return [*(_read(_find(Path(str(base)), path.parent), (*variants, path.resolve())) if base else ()), tree]
 
 
-def _test_sets(tree: Tree) -> list[Tree]:
-    match tree:
-        case {"data": {"test_sets": dict(sets)}}:
-            return [each for each in sets.values() if isinstance(each, dict)]
-    return []
+def _fill_in_folder(holder: Tree, folder: Path) -> None:
+    """Replaces HERE in the paths of a config's shared sections, or of one system's own."""
+    data, features = holder.get("data"), holder.get("features")
+    test_sets = _mappings_in(data.get("test_sets")) if isinstance(data, dict) else []
+    places = [(data, "root"), (features, "file"), (features, "images"), *((each, "pictures") for each in test_sets)]
+    for values, key in places:
+        if isinstance(values, dict) and isinstance(values.get(key), str):
+            values[key] = values[key].replace(HERE, str(folder))
+
+
+def _mappings_in(tree: Any) -> list[Tree]:
+    return [each for each in tree.values() if isinstance(each, dict)] if isinstance(tree, dict) else []
 
 
 def _parse(text: str, name: str) -> Any:

@@ -39,6 +39,12 @@ def test_a_system_inherits_the_model_but_not_the_training_of_its_start(config):
     assert (second.model.width, second.training.epochs) == (64, 7)
 
 
+def test_a_system_can_name_the_configs_folder(config):
+    config.write_text(MINIMAL + '  third: {data: {root: "{config}/text"}, features: {file: "{config}/a.h5"}}\n')
+    third, folder = load_experiment(config).systems["third"], config.resolve().parent
+    assert (third.data.root, third.features.file) == (folder / "text", folder / "a.h5")
+
+
 def test_null_removes_an_inherited_curve():
     removed = load_experiment("configs/demo-rivals.yaml", ["systems.hmt.curves={HMT: null, Other: hmt}"])
     assert removed.systems["hmt"].curves == {"Other": ("hmt",)}
