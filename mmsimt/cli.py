@@ -282,7 +282,7 @@ def report(
 def inspect(
     model: shared.ModelName,
     source: Annotated[str, typer.Option(help="A sentence.")],
-    out: Annotated[Path, typer.Option(help="A .png or .pdf file.")],
+    out: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.")],
     target: Annotated[str | None, typer.Option(help="By default, the model's own translation.")] = None,
     policy: shared.PolicySpec = None,
     zeta: Annotated[float, typer.Option(help="Of the Poisson prior.")] = 3.0,

@@ -1,17 +1,11 @@
 """`mmsimt serve`."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mmsimt.commands.loading import Link, Loader
 from mmsimt.config.folders import find_model, is_pretrained
 from mmsimt_common.errors import UserError, missing_extra
-
-if TYPE_CHECKING:
-    from mmsimt.decoding.translator import Translator
 
 
 def serve_models(
@@ -43,19 +37,9 @@ def serve_models(
             continue
         pairs = [pair] if pair else own
         first = loader.translator([Link(name, pairs[0])])
-        translators = [first, *(_for_pair(first, each) for each in pairs[1:])]
+        translators = [first, *(first.for_pair(each) for each in pairs[1:])]
         for each, translator in zip(pairs, translators, strict=True):
             offers.append(Offer.described(f"{label}-{each}", translator, folder))
     if len({offer.name for offer in offers}) < len(offers):
         raise UserError("Two of the models have the same name. Rename one of the folders.")
     serve(offers, recognizer, host, port, hosts)
-
-
-def _for_pair(translator: "Translator", pair: str) -> "Translator":
-    """It shares the network. A server's sentences never end, so the fastest backend always pays."""
-    from mmsimt.backends import FastestBackend
-    from mmsimt.decoding.translator import Translator
-
-    model = replace(translator.model, pair=pair)
-    fastest = FastestBackend(model)
-    return Translator(model, notice=True, backend=lambda _: fastest.make(math.inf))

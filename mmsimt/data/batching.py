@@ -55,7 +55,7 @@ class Batch(NamedTuple):
         """The rows of `weight` that the target language uses, and the target as places among them."""
         if self.output.pieces is None:
             return weight, self.target
-        pieces = torch.from_numpy(self.output.pieces).to(weight.device)
+        pieces = torch.from_numpy(self.output.pieces).to(weight.device, non_blocking=True)
         return weight.index_select(0, pieces), torch.searchsorted(pieces, self.target)
 
     def to(self, device: torch.device) -> "Batch":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,8 +67,16 @@ class Translator:
         """
         loaded = Model.load(model, plugins, pair).for_pair(pair).in_precision(precision)
         loaded.network.to(choose_device(device))
-        translator = cls(loaded, notice=True)
-        translator._backend = FastestBackend(loaded).make
+        return cls._fastest(loaded)
+
+    def for_pair(self, pair: str) -> "Translator":
+        """A translator for another pair of the same model. The two share their weights."""
+        return self._fastest(replace(self.model, pair=None).for_pair(pair))
+
+    @classmethod
+    def _fastest(cls, model: Model) -> "Translator":
+        translator = cls(model, notice=True)
+        translator._backend = FastestBackend(model).make
         return translator
 
     @property

@@ -45,6 +45,8 @@ def score_unsegmented(
     """The scores of the source as one stream without punctuation; under `given`, with its boundaries given."""
     from mmsimt.evaluation.scores import score  # `translate` should not wait for sacrebleu
 
+    if translator.models[-1].target_language.characters:
+        raise UserError("--segment re-aligns the output word by word, so it needs a target language with spaces")
     if len(test_set.sources) > MAX_SENTENCES:
         raise UserError(f"--segment re-aligns at most {MAX_SENTENCES:,} sentences")
     rows = [

@@ -122,15 +122,19 @@ def folders(shapes, tmp_path_factory):
 
     def make(family):
         if family not in made:
-            torch.manual_seed(0)
-            made[family] = tmp_path_factory.mktemp(family)
-            tokenizer = make_tokenizer(family, [*text, "translate English to German: ?</s>"], made[family])
-            model = make_model(family, tokenizer)
-            model.get_output_embeddings().weight.data[tokenizer.eos_token_id] *= 1.5  # so that some sentences end
-            if family == "marian":
-                model.generation_config.bad_words_ids = [[tokenizer.pad_token_id]]
-            model.save_pretrained(made[family])
-            tokenizer.save_pretrained(made[family])
+            made[family] = folder = tmp_path_factory.mktemp(family)
+            tokenizer = make_tokenizer(family, [*text, "translate English to German: ?</s>"], folder)
+            tokenizer.save_pretrained(folder)
+            for seed in range(20):  # some give a model that says nothing, and which ones depends on the libraries
+                torch.manual_seed(seed)
+                model = make_model(family, tokenizer)
+                model.get_output_embeddings().weight.data[tokenizer.eos_token_id] *= 1.5  # so that some sentences end
+                if family == "marian":
+                    model.generation_config.bad_words_ids = [[tokenizer.pad_token_id]]
+                model.save_pretrained(folder)
+                theirs = Theirs(family, folder)
+                if len({tuple(output) for line in LINES if len(output := theirs.generate(line, 8)) == 8}) > 1:
+                    break
         return made[family]
 
     return make

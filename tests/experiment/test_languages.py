@@ -14,6 +14,8 @@ from mmsimt.config.loading import load_experiment
 from mmsimt.data.words import lacks_spaces
 from mmsimt.decoding.live import Fragment, split_arrivals
 from mmsimt.evaluation.results import load_points
+from mmsimt.evaluation.testset import TestSet
+from mmsimt.evaluation.unsegmented import score_unsegmented
 from mmsimt.experiment.run import run
 from mmsimt.experiment.systems import Systems
 from mmsimt_common.errors import UserError
@@ -160,3 +162,8 @@ def test_a_pipe_passes_on_each_whole_character():
 def test_text_that_was_cut_into_words_keeps_them():
     assert [lacks_spaces(TEXT[code]) for code in TEXT] == [False, False, True, True]
     assert not lacks_spaces(["那 只 狗 在 公园 里 睡觉 。"]) and not lacks_spaces(["สุนัข ตัว นั้น นอนหลับ ที่ บ้าน"])
+
+
+def test_unsegmented_scores_need_a_target_with_spaces(out):
+    with pytest.raises(UserError, match="target language with spaces"):
+        score_unsegmented(TestSet(TEXT["en"], TEXT["zh"]), Translator.load(out, pair="en-zh"), None, {})

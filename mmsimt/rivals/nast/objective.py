@@ -55,5 +55,5 @@ class NastObjective(Objective):
         missed = (log_probs.gather(2, right[..., None])[..., 0] < log_probs.amax(2)) & real
         shown = torch.rand(real.shape, device=real.device) < (self.options.glance * missed.sum(1) / slots)[:, None]
         if batch.output.pieces is not None:
-            right = torch.from_numpy(batch.output.pieces).to(right.device)[right]
+            right = torch.from_numpy(batch.output.pieces).to(right.device, non_blocking=True)[right]
         return right, shown & real

@@ -11,7 +11,14 @@ export async function listen(model, mostBytes, onHeard, onEnd) {
   const audio = { channelCount: 1, echoCancellation: false, noiseSuppression: false };
   const input = await navigator.mediaDevices.getUserMedia({ audio });
   const context = new AudioContext({ sampleRate: RATE });
-  await context.audioWorklet.addModule(new URL("recorder.js", import.meta.url));
+  const release = () => {
+    input.getTracks().forEach((track) => track.stop());
+    context.close();
+  };
+  await context.audioWorklet.addModule(new URL("recorder.js", import.meta.url)).catch((error) => {
+    release();
+    throw error;
+  });
   const recorder = new AudioWorkletNode(context, "recorder", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
   const socket = new WebSocket(streamAddress({ model, audio: true, translate: false }));
   const waiting = [];
@@ -20,8 +27,7 @@ export async function listen(model, mostBytes, onHeard, onEnd) {
   function stop() {
     if (stopped) return;
     stopped = true;
-    input.getTracks().forEach((track) => track.stop());
-    context.close();
+    release();
     send();
   }
 
