@@ -49,7 +49,7 @@ $(VENV)/.developer: $(VENV)/.installed requirements-peers.txt
 # detectron2 comes from conda-forge, so its test runs wherever micromamba is present.
 ifneq ($(shell command -v micromamba),)
 export DETECTRON2_PYTHON ?= $(CURDIR)/.venv-detectron2/bin/python
-test: $(DETECTRON2_PYTHON)
+test test-lowest: $(DETECTRON2_PYTHON)
 endif
 
 $(CURDIR)/.venv-detectron2/bin/python:

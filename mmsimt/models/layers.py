@@ -86,7 +86,7 @@ def attend(query: Tensor, keys_values: Tensor, heads: int, mask: Tensor | None) 
 
     A mask of numbers is added to the scores.
     """
-    if torch.compiler.is_exporting() and mask is not None:  # ONNX's operator takes the heads where they lie
+    if torch.onnx.is_in_onnx_export() and mask is not None:  # ONNX's operator takes the heads where they lie
         keys, values = keys_values.chunk(2, -1)
         seen = mask if mask.shape[1] == query.shape[1] else mask.expand(-1, query.shape[1], -1)
         return torch.onnx.ops.attention(query, keys, values, seen[:, None], q_num_heads=heads, kv_num_heads=heads)[0]
