@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -25,11 +25,12 @@ lint: $(VENV)/.developer
 	$(BIN)/lint-imports
 
 # It needs no network, and leaves PYTHON's packages as they are. They must include mmsimt's dependencies, setuptools and pytest.
-gpu-check: PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+# It also takes the Python 3.12 that GPU machines often come with.
+gpu-check: PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 gpu-check: export PYTHONPATH := $(CURDIR)/build/gpu-check:$(PYTHONPATH)
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA device here.')"
-	$(PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --upgrade --target build/gpu-check .
+	$(PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --ignore-requires-python --upgrade --target build/gpu-check .
 	$(PYTHON) -m pytest -q -m gpu tests/lattice tests/training/test_gpu.py
 	$(PYTHON) benchmarks/steps.py --device cuda
 	$(PYTHON) benchmarks/lattice.py --device cuda
@@ -37,7 +38,7 @@ gpu-check:
 
 $(VENV)/.installed: setup.cfg
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q torch==2.14.1 torchvision==0.29.1
+	$(BIN)/pip install -q torch==2.16.0 torchvision==0.29.2
 	$(BIN)/pip install -q -e .
 	touch $@
 

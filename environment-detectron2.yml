@@ -5,7 +5,7 @@ name: mmsimt-detectron2
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11
+  - python>=3.12  # detectron2 has no build for 3.14
   - detectron2=0.6
   - pytorch>=2.10
   - filelock>=3.13

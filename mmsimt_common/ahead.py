@@ -3,12 +3,9 @@
 import queue
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def read_ahead(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+def read_ahead[Item](items: Iterable[Item], most: int) -> Iterator[list[Item]]:
     """Waits for an item, then gives all that are there, up to `most`. A fault is raised after all before it."""
     waiting: queue.Queue[list[Item] | Exception] = queue.Queue(most)
 

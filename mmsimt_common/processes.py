@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def gather(self, items: list[Item]) -> list[Item]:
+    def gather[Item](self, items: list[Item]) -> list[Item]:
         """Waits for every process, and returns the items of them all, in order of rank."""
         if self.size == 1:
             return items

@@ -1,14 +1,12 @@
 """Typed options: of a section of a config, of a plug-in, or in a spec such as `wait-k:k=3`."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from mmsimt_common.errors import UserError, unknown
 
 MAX_VALUES, MAX_DEPTH = 10_000, 20  # in the options of one part
-
-Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 class Options(BaseModel):
@@ -32,7 +30,7 @@ class HasOptions:
     options: Any
 
 
-def validate(kind: type[Parsed], values: Any, where: str = "") -> Parsed:
+def validate[Parsed: BaseModel](kind: type[Parsed], values: Any, where: str = "") -> Parsed:
     """Raises a one-line error that names the first wrong key."""
     try:
         return kind.model_validate(values)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 from pydantic import NonNegativeFloat as NonNegative
@@ -26,7 +26,6 @@ Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if is
 Unit = Literal["word", "piece"]
 Precision = Literal["float32", "bfloat16", "int8"]  # of decoding
 OwnOptions = Annotated[dict[str, Any], BeforeValidator(few_values)]  # of a part; its class gives their types
-Value = TypeVar("Value", str, float)
 
 _LANGUAGE = r"[A-Za-z]\w*(?:-[A-Z0-9][A-Za-z0-9]+)*"  # as in en, zh-CN or sr-Latn
 
@@ -38,7 +37,7 @@ def parse_pair(pair: str) -> tuple[str, str]:
     return match[1], match[2]
 
 
-def _for_pair(setting: Value | dict[str, Value] | None, pair: str) -> Value | None:
+def _for_pair[Value: (str, float)](setting: Value | dict[str, Value] | None, pair: str) -> Value | None:
     """Of a key that takes one value for all language pairs, or one for each."""
     return setting.get(pair) if isinstance(setting, dict) else setting
 

@@ -11,7 +11,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 
 FORMAT = 2
 VOCABULARY_SAMPLE = 500_000  # pairs; more costs gigabytes and changes little
-
-Item = TypeVar("Item")
 
 
 class Files(NamedTuple):
@@ -200,7 +198,7 @@ def _encode(parts: Sequence[Part], data: DataConfig, vocabularies: Vocabularies,
     (folder / "summary.json").write_text(json.dumps({"dropped": dropped, "parts": kept}), encoding="utf-8")
 
 
-def sample(items: Iterable[Item], size: int) -> list[Item]:
+def sample[Item](items: Iterable[Item], size: int) -> list[Item]:
     """A reservoir sample, the same every time."""
     draw = random.Random(0)
     kept: list[Item] = []

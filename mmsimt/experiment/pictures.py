@@ -6,7 +6,6 @@ will from a user's, how far to trust one.
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -30,8 +29,6 @@ from mmsimt_features.detectors.spec import kind_of
 MAX_PICTURES = 100_000  # that the predictor learns from
 PICTURED_SHARE = 0.5  # of the action head's pairs, at most; the rest keep it good without a picture
 REAL_SHARE = 0.3  # of an adapter's draws for a sentence whose picture can also be imitated
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 def prepare_added_fusion(inputs: Inputs, network: Network, dataset: Dataset, seed: int, resumed: bool) -> None:
@@ -115,7 +112,7 @@ class _Stage:
         bags = self._bags((int(self.rows[pair]), int(pair)) for pair in np.flatnonzero(wanted))
         return Pictures(self.store, np.array(list(bags)), list(bags.values()))
 
-    def _bags(self, pairs: Iterable[tuple[Key, int]]) -> dict[Key, np.ndarray]:
+    def _bags[Key: Hashable](self, pairs: Iterable[tuple[Key, int]]) -> dict[Key, np.ndarray]:
         """The target pieces of all the pairs that share a key."""
         pieces: dict[Key, list[np.ndarray]] = {}
         for key, pair in pairs:

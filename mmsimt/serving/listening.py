@@ -4,7 +4,7 @@ import asyncio
 import importlib.util
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from mmsimt_common.errors import UserError, missing_extra
 if TYPE_CHECKING:
     from mmsimt.stages.cascade import Cascade
     from mmsimt.stages.recognizer import Recognizer
-
-Outcome = TypeVar("Outcome")
 
 
 class Listening:
@@ -65,5 +63,5 @@ class Listening:
             "ends": ends,
         }
 
-    async def _in_worker(self, work: Callable[[], Outcome]) -> Outcome:
+    async def _in_worker[Outcome](self, work: Callable[[], Outcome]) -> Outcome:
         return await asyncio.get_running_loop().run_in_executor(self._worker, work)

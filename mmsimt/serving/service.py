@@ -8,7 +8,7 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from fastapi import HTTPException
@@ -40,8 +40,6 @@ from mmsimt_features.store import Regions
 
 WORDS_PER_TURN = 16  # tokenising and segmenting block the event loop, so a long message is fed in parts
 PREVIEW_PIXELS = 640
-
-Outcome = TypeVar("Outcome")
 
 
 class _Image(NamedTuple):
@@ -170,7 +168,7 @@ class Service:
         self._images.move_to_end(name)
         return translator.regions(self._images[name].features)
 
-    async def _in_worker(self, work: Callable[[], Outcome]) -> Outcome:
+    async def _in_worker[Outcome](self, work: Callable[[], Outcome]) -> Outcome:
         if self._jobs >= self.limits.jobs:
             raise HTTPException(503, f"The server is at its limit of {self.limits.jobs} waiting POSTs. Try again soon.")
         self._jobs += 1

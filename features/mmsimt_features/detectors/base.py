@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,8 +13,6 @@ from mmsimt_features.detectors.spec import Spec
 from mmsimt_features.images import open_image
 from mmsimt_features.record import DetectorRecord
 from mmsimt_features.store import Regions
-
-Key = TypeVar("Key")
 
 PRECISIONS = ("float32", "bfloat16", "float16")
 MIN_SIZE, MAX_SIZE = 32, 2048
@@ -75,7 +73,7 @@ class Detector(ABC):
         found = dict(self.detect_prepared(enumerate(self.prepare(open_image(image)) for image in images)))
         return [found[index] for index in range(len(images))]
 
-    def detect_prepared(
+    def detect_prepared[Key](
         self, images: Iterable[tuple[Key, np.ndarray]], batch_size: int | None = None
     ) -> Iterator[tuple[Key, Regions]]:
         """Batches hold one shape only, because padding would make an image's features depend on its neighbours."""

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,12 +16,10 @@ VALIDATION = "valid"
 UNNAMED = ""  # the pair or split of a log that was filed without one
 UNIT_NAMES = {"word": "words", "character": "characters", "piece": "subwords", "ms": "milliseconds"}
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 Lookup = dict[tuple[Path, Point], Result]
 
 
-def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def group[Item, Key: Hashable](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
