@@ -1,11 +1,13 @@
 """Times the updates of a config's systems on their real batches, beside its translator's on whole sentences."""
 
 import argparse
+import itertools
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import torch
 from lattice import header, row
 
 from mmsimt.config.loading import load_experiment
@@ -30,13 +32,18 @@ def untrained(systems: Systems, name: str) -> Trainer:
     return systems.trainer(name, parents)
 
 
-def time_updates(trainer: Trainer, count: int) -> tuple[float, float, float]:
-    """Seconds for an update, pairs a second, and seconds for the first epoch."""
-    epoch = trainer.plan(0)
-    plan = epoch[: WARM_UP + count]
-    clock = [time.perf_counter() for _ in trainer.run_epoch(plan)]
-    each = (clock[-1] - clock[WARM_UP - 1]) / len(plan[WARM_UP:])
-    return each, float(np.mean([len(pairs) for pairs in plan[WARM_UP:]])) / each, each * len(epoch)
+def time_in_turns(trainers: list[Trainer], count: int) -> np.ndarray:
+    """[trainers, count] seconds. Taking turns, all meet the same load from the rest of the machine."""
+    plans = [itertools.islice(itertools.cycle(trainer.plan(0)), WARM_UP + count) for trainer in trainers]
+    runs = [trainer.run_epoch(list(plan)) for trainer, plan in zip(trainers, plans, strict=True)]
+    times = np.zeros((len(runs), WARM_UP + count))
+    for update, place in np.ndindex(times.T.shape):
+        start = time.perf_counter()
+        next(runs[place])
+        if trainers[place].device.type == "cuda":
+            torch.cuda.synchronize()
+        times[place, update] = time.perf_counter() - start
+    return times[:, WARM_UP:]
 
 
 def main() -> None:
@@ -49,17 +56,21 @@ def main() -> None:
     arguments = parser.parse_args()
     experiment = load_experiment(arguments.config, arguments.overrides, arguments.system or ())
     names = arguments.system or list(experiment.systems)
+    needed = experiment.in_training_order(names)
+    ours = [name for name in needed if experiment.systems[name].model.architecture == "transformer"]
+    if not ours:
+        parser.error("Add a --system with our Transformer, which is the measure of the others.")
     print(header("System", "ms for an update", "Ordinary updates", "Pairs/s", "Seconds for an epoch"))
     with tempfile.TemporaryDirectory() as out:
         systems = Systems(experiment, Path(out), ALONE, choose_device(arguments.device))
-        first = untrained(systems, experiment.in_training_order(names)[0])
+        first = untrained(systems, ours[0])
         whole = Trainer(first.model, ConsecutiveObjective(first.model, first.config), first.dataset, ALONE, 1)
-        ordinary = None
-        for name in [None, *names]:
-            seconds, rate, epoch = time_updates(untrained(systems, name) if name else whole, arguments.updates)
-            ordinary = ordinary or seconds
-            cells = f"{1000 * seconds:,.1f}", f"{seconds / ordinary:.1f}", f"{rate:,.0f}", f"{epoch:,.2f}"
-            print(row(name or "Whole sentences", *cells), flush=True)
+        trainers = [whole, *(untrained(systems, name) for name in names)]
+        seconds = time_in_turns(trainers, arguments.updates).mean(1)
+    for name, trainer, each in zip(["Whole sentences", *names], trainers, seconds, strict=True):
+        epoch = each * len(trainer.plan(0))
+        rate = len(trainer.dataset.pairs) / epoch
+        print(row(name, f"{1000 * each:,.1f}", f"{each / seconds[0]:.1f}", f"{rate:,.0f}", f"{epoch:,.2f}"))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def run(experiment: Experiment, out: Path, device: str | None = None) -> Outcome
     """Trains and scores every system, skipping what is finished, and writes the report."""
     from mmsimt.evaluation.report.writing import write_report  # matplotlib is slow to import
 
-    check_curves(experiment)
+    check_reportable(experiment)
     check_folder(out / "report")
     with _open(experiment, out, device, experiment.systems, experiment.repeats) as (experiment, team, chosen):
         points: set[Point] = set()
@@ -62,7 +62,7 @@ def run(experiment: Experiment, out: Path, device: str | None = None) -> Outcome
 
 def dry_run(experiment: Experiment, out: Path, name: str | None = None) -> str:
     """The plan for the whole run or for one system, after the checks that need no data to be fetched or read."""
-    check_curves(experiment)
+    check_reportable(experiment)
     for system in experiment.systems.values():
         if system.data.root or not system.data.corpus:
             check_files(system)
@@ -70,7 +70,7 @@ def dry_run(experiment: Experiment, out: Path, name: str | None = None) -> str:
     return describe_plan(experiment, out, [name] if name else experiment.systems, 1 if name else experiment.repeats)
 
 
-def check_curves(experiment: Experiment) -> None:
+def check_reportable(experiment: Experiment) -> None:
     """Finds before training what would stop the report after it."""
     parse_metrics(experiment.metrics)
     curves: list[tuple[str, str]] = []

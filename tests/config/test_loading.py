@@ -5,7 +5,7 @@ import pytest
 
 from mmsimt.config.folders import shipped_models
 from mmsimt.config.loading import SHIPPED, load_experiment
-from mmsimt.experiment.run import check_curves
+from mmsimt.experiment.run import check_reportable
 from mmsimt_common.errors import UserError
 
 MINIMAL = """\
@@ -105,7 +105,7 @@ def test_a_bad_file_is_named(config, text, message):
 def test_shipped_configs_are_valid_from_any_folder(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     experiment = load_experiment(f"configs/{path.relative_to(SHIPPED)}", ["features.images=pictures"])
-    check_curves(experiment)
+    check_reportable(experiment)
     known = {*experiment.systems, *shipped_models(), "hf:google-t5/t5-small"}
     assert all(parent in known for system in experiment.systems.values() for parent in system.parents)
     assert not any(map(experiment.ignored_option, experiment.systems))
