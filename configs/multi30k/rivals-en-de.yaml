@@ -1,3 +1,7 @@
+# GSiMT, the rules on its translator, HMT, ITST, NAST and DEC-OD on all of En-De, each with under 4 million parameters.
+# It is sized for a GPU, and its settings are a starting point. benchmarks/updates.py gives the seconds of each system's
+# epoch on your machine, from which you can set the epochs that make their training times equal.
+#   mmsimt run configs/multi30k/rivals-en-de.yaml features.images=PHOTOGRAPHS --out runs/rivals
 base: data.yaml
 
 model: {dropout: 0.3}
