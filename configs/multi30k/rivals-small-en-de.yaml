@@ -1,5 +1,5 @@
-# rivals-en-de.yaml for a CPU. The epochs give each system about half an hour of one core.
-#   mmsimt run configs/multi30k/rivals-small-en-de.yaml features.images=PHOTOGRAPHS --out runs/rivals
+# rivals-en-de.yaml for a CPU, on the text alone. The epochs give each system about half an hour of one core.
+#   mmsimt run configs/multi30k/rivals-small-en-de.yaml --out runs/rivals
 base: rivals-en-de.yaml
 
 data: {vocabulary: 3000}
@@ -7,6 +7,7 @@ model: {width: 128, feed_forward: 256, dropout: 0.1}
 training: {batch_tokens: 2000, warmup: 150}
 
 systems:
+  dec-od: null
   nat: null
   nat-ctc: null
   gsimt:
@@ -23,6 +24,3 @@ systems:
   nast:
     training: {pairs: 20000, epochs: 1}
     curves: {Non-autoregressive: consecutive}
-  dec-od:
-    model: {width: 192, embedding: 128}
-    training: {epochs: 19}
