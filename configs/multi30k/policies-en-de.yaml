@@ -7,9 +7,8 @@ systems:
   itst: null
   nast: null
   nast-ctc: null
-  nat: null
-  nat-ctc: null
   dec-od: null
+  dec-od-start: null
 
   likelihood:
     init: translator

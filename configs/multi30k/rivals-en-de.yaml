@@ -1,11 +1,11 @@
-# GSiMT, the rules on its translator, HMT, ITST, NAST and DEC-OD on all of En-De, each with under 4 million parameters.
-# It is sized for a GPU, and its settings are a starting point. benchmarks/updates.py gives the seconds of each system's
-# epoch on your machine, from which you can set the epochs that make their training times equal.
+# GSiMT, the rules on its translator, HMT, ITST, NAST and DEC-OD on all of En-De, each with 0.9 million parameters.
+# The epochs give each system the same time on one core; benchmarks/updates.py gives an epoch's time on your machine.
 #   mmsimt run configs/multi30k/rivals-en-de.yaml features.images=PHOTOGRAPHS --out runs/rivals
 base: data.yaml
 
-model: {dropout: 0.3}
-training: {batch_tokens: 8000, learning_rate: 6e-3, weight_decay: 0.15, warmup: 100, validate_every: 1000, keep: last}
+data: {vocabulary: 2000, joint_vocabulary: false}
+model: {width: 96, feed_forward: 192, encoder_layers: 3, target_layers: 2, joiner_layers: 2, dropout: 0.1}
+training: {batch_tokens: 2000, learning_rate: 6e-3, weight_decay: 0.1, warmup: 50, validate_every: 1000, keep: last}
 
 systems:
   gsimt:
@@ -13,15 +13,24 @@ systems:
     training:
       objective: lattice
       lattice: {score: agreement, prior: none, lag_cost: 0.12, band: 8, band_lead: -3}
-      epochs: 4
-      batch_tokens: 4000
+      pairs: 12000
+      epochs: 3
+      batch_tokens: 1000
       optimizer: adamw
       warmup: 20
     curves:
       GSiMT: gsimt:threshold=0.1/0.3/0.55/0.75/0.88/0.97/0.99
 
+  # Half of each Transformer's time goes into this one, whose updates are cheap.
+  start:
+    model: {architecture: interleaved}
+    training: {epochs: 22, warmup: 150, schedule: constant}
+    curves: {}
+
   translator:
-    training: {epochs: 60}
+    init: start
+    model: {architecture: transformer}
+    training: {epochs: 20}
     curves:
       Wait-k: &lags wait-k:k=1/2/3/4/5
       Adaptive wait-k: adaptive-wait-k:rho_first=0.2/0.4/0.6/0.8/1
@@ -30,45 +39,42 @@ systems:
       Consecutive: consecutive
 
   hmt:
-    model: {architecture: hmt, options: {first: 2, states: 4}}
-    training: {objective: hmt, epochs: 40}
+    init: start
+    model: {architecture: hmt, options: {first: 1, states: 4}}
+    training: {objective: hmt, epochs: 8}
     curves:
       HMT: hmt:threshold=0.1/0.3/0.5/0.7/0.9/0.97
 
   itst:
+    init: start
     model: {architecture: itst}
-    training: {objective: itst, options: {decay: 800}, epochs: 50}
+    training: {objective: itst, options: {decay: 1500}, epochs: 20}
     curves:
       ITST: itst:delta=0.1/0.2/0.3/0.4/0.5/0.6/0.7
 
   nast:
     init: nast-ctc
-    training: &bigrams {objective: nast, options: {loss: bigrams, glance: 0.3}, teacher: translator, distillation: best, epochs: 3, learning_rate: 3e-4, warmup: 20}
+    training: {objective: nast, options: {loss: bigrams, glance: 0.3}, teacher: translator, distillation: best, epochs: 1, learning_rate: 3e-4, warmup: 20}
     curves:
       NAST: nast
-
-  nast-ctc:
-    model: {architecture: nast, options: {lookahead: 2}, dropout: 0.2}
-    training: &ctc {objective: nast, teacher: translator, distillation: best, epochs: 25}
-    curves: {}
-
-  # Every slot sees the whole source, so this is the usual non-autoregressive translator.
-  nat:
-    init: nat-ctc
-    training: *bigrams
-    curves:
       Non-autoregressive: consecutive
 
-  nat-ctc:
-    model: {architecture: nast, options: {lookahead: 1000}, dropout: 0.2}
-    training: *ctc
+  nast-ctc:
+    init: start
+    model: {architecture: nast, options: {lookahead: 2}}
+    training: {objective: nast, teacher: translator, distillation: best, epochs: 8}
     curves: {}
 
   dec-od:
-    features: {detector: detr, size: 224}
-    model: {architecture: gru, width: 320, embedding: 200, encoder_layers: 2, fusion: attention, image_dropout: 0.5}
-    training: {epochs: 25}
+    init: dec-od-start
+    training: {epochs: 16}
     curves:
       DEC-OD: *lags
+
+  dec-od-start:
+    features: {detector: detr, size: 224}
+    model: {architecture: gru, width: 128, embedding: 96, encoder_layers: 2, fusion: attention, image_dropout: 0.5}
+    training: {epochs: 16, warmup: 150, schedule: constant}
+    curves: {}
 
 report: {baseline: Wait-k, lag: 2.5, published: multi30k}

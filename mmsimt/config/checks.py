@@ -39,6 +39,8 @@ def settle_parts(system: SystemConfig, inherited_fusion: str | None) -> SystemCo
         raise UserError(f"the {training.objective} objective is for a pretrained translator: give init: {HUB}NAME")
     if objective.needs_architecture and not issubclass(network, ARCHITECTURES.find(objective.needs_architecture)):
         raise UserError(f"the {training.objective} objective needs model.architecture: {objective.needs_architecture}")
+    if network.needs_objective and not issubclass(objective, OBJECTIVES.find(network.needs_objective)):
+        raise UserError(f"model.architecture: {model.architecture} needs training.objective: {network.needs_objective}")
     if objective.needs_any_cell and not network.scores_any_cell:
         raise UserError(f"the {training.objective} objective needs model.architecture: transformer, or one like it")
     if system.freezes_translator and system.init is None:

@@ -29,6 +29,7 @@ ARCHITECTURES = Registry(
         "transformer": "mmsimt.models.transformer.Transformer",
         "gru": "mmsimt.models.gru.ConditionalGru",
         "pretrained": "mmsimt.models.hub.network.PretrainedNetwork",
+        "interleaved": "mmsimt.rivals.interleaved.Interleaved",
         "hmt": "mmsimt.rivals.hmt.network.HmtNetwork",
         "itst": "mmsimt.rivals.itst.network.ItstNetwork",
         "nast": "mmsimt.rivals.nast.network.NastNetwork",

@@ -25,8 +25,9 @@ BYTES_PER_PARAMETER = 16  # the weight, its gradient and the optimiser's two mom
 LEAST_STAND_INS = 200  # in the training text; from fewer, a translator does not learn to copy them
 LINES_LEARNED_FROM = 500_000  # for known words and capitals
 
-# Fine-tuning may change these, and nothing else of the architecture.
+# Fine-tuning may change these, and no size. Under another design, the weights must learn their new places.
 _TUNABLE = {"dropout", "word_dropout", "image_dropout", "action_head", "fusion", "fusion_options"}
+_DESIGN = {"architecture", "options"}
 
 
 def load_start(inputs: Inputs, parents: dict[str, Path]) -> Model | None:
@@ -64,11 +65,13 @@ def _shapes(weights: dict[str, Tensor]) -> dict[str, tuple[int, ...]]:
 
 def _check_start(inputs: Inputs, start: Model) -> None:
     system = inputs.system
-    old, new = (each.model_dump(exclude=_TUNABLE) for each in (start.card.model, system.model))
+    old, new = (each.model_dump(exclude=_TUNABLE | _DESIGN) for each in (start.card.model, system.model))
     if start.card.pretrained and inputs.pairs[0].pair != start.direction.pair:
         raise UserError(f"init: {system.init} translates {start.direction.pair}, not {inputs.pairs[0].pair}")
     if not start.card.pretrained and (changes := differences(old, new, "model")):
         raise UserError(f"init: {system.init} has another architecture: {'; '.join(changes)}")
+    if _redesigns(system, start) and system.freezes_translator:
+        raise UserError(f"init: {system.init} has another architecture or other options, so it cannot stay frozen")
     fusion = system.model.fusion_class
     if fusion.added_later and not system.fits_fusion and not _keeps_fusion(system, start):
         reranking = "adapt" if start.card.pretrained else "lattice, with the translator frozen"
@@ -86,14 +89,15 @@ def create_model(
 ) -> Model:
     """With random weights, or with those of `start` wherever it has them. `parts` are each pair's of the corpus."""
     system, config = inputs.system, inputs.system.model
-    keeps_action = start is not None and start.card.model.action_head == config.action_head
+    alike = None if start is None or _redesigns(system, start) else start  # only its heads and policies still fit
+    keeps_action = alike is not None and alike.card.model.action_head == config.action_head
     card = Card(
-        pairs=tuple(_direction(data, corpus, parts[data.pair], start) for data in inputs.pairs),
+        pairs=tuple(_direction(data, corpus, parts[data.pair], alike) for data in inputs.pairs),
         tokenized=inputs.data.tokenized,
         unit=inputs.data.unit,
         model=config,
-        heads=tuple(head for head in (start.card.heads if start else ()) if head != "action" or keeps_action),
-        head_options=start.card.head_options if start else {},
+        heads=tuple(head for head in (alike.card.heads if alike else ()) if head != "action" or keeps_action),
+        head_options=alike.card.head_options if alike else {},
         stand_ins=_copies(corpus, vocabularies, inputs, start),
         detector=_detector(inputs, start),
         pretrained=start.card.pretrained if start else None,
@@ -103,11 +107,25 @@ def create_model(
     model.plugins = inputs.plugins
     if start:
         own = model.network.state_dict()
+        if not alike:
+            _check_places(system, start, own)
         inherited = {name: weight for name, weight in start.network.state_dict().items() if name in own}
         if system.fits_fusion or not _fusion_fits(inherited, own):
             inherited = {name: weight for name, weight in inherited.items() if not name.startswith("fusion.")}
         model.network.load_state_dict(own | inherited)
     return model
+
+
+def _redesigns(system: SystemConfig, start: Model) -> bool:
+    old, new = (each.model_dump(include=_DESIGN) for each in (start.card.model, system.model))
+    return not start.card.pretrained and old != new
+
+
+def _check_places(system: SystemConfig, start: Model, own: dict[str, Tensor]) -> None:
+    places = _shapes(own)
+    for name, shape in _shapes(_translator_weights(start)).items():
+        if places.get(name) != shape and not name.startswith("fusion."):
+            raise UserError(f"init: {system.init} has another architecture, and this one has no place for its {name}")
 
 
 def _keeps_fusion(system: SystemConfig, start: Model) -> bool:

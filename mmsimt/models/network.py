@@ -33,6 +33,7 @@ class Network(HasOptions, nn.Module):
     scores_any_cell: ClassVar[bool] = False  # no state depends on the path to it, as the lattice needs
     own_fusions: ClassVar[dict[str, type[Fusion] | None]] = {}  # built-in names that mean another class here, or none
     own_heads: ClassVar[dict[str, type[Head]]] = {}
+    needs_objective: ClassVar[str | None] = None  # where it decodes in a way that only this one, or its like, teaches
     backend: ClassVar[Any] = None  # the class that decodes with it, if `query` and `join` do not
 
     limits = MAX_PIECES, 2 * MAX_PIECES  # the most source pieces and target pieces that it has positions for

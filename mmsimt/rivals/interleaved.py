@@ -1,4 +1,4 @@
-"""The decoder that the rivals share."""
+"""The ordinary decoder, which the rivals extend."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from mmsimt.backends.replaying import ReplayingBackend
-from mmsimt.models.layers import Memory
+from mmsimt.models.cache import Window
+from mmsimt.models.layers import Memory, prefix_mask
 from mmsimt.models.transformer import Transformer
 
 
@@ -19,6 +20,10 @@ class Interleaved(Transformer):
     scores_any_cell = False
     backend: ClassVar[Any] = ReplayingBackend
 
+    def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
+        seen = prefix_mask(visible, memory["newest"].shape[1])
+        return self.decode(self.embed_target(previous), memory, image, None, lambda *_: seen)
+
     def decode(
         self,
         states: Tensor,
@@ -26,12 +31,13 @@ class Interleaved(Transformer):
         image: Memory,
         own_mask: Tensor | None,
         source_mask: Callable[[int, Tensor], Tensor],
+        window: Window | None = None,
     ) -> Tensor:
         """`own_mask` is None for causal attention. `source_mask` is given the depth and that layer's input."""
         states = self.dropout(states.to(memory["newest"].dtype))
         for depth in range(max(len(self.tower), len(self.joiner))):
             if depth < len(self.tower):
-                states = self.tower[depth](states, own_mask)
+                states = self.tower[depth](states, own_mask, window=window, name=f"layer{depth}")
             if depth < len(self.joiner):
                 states = self.fusion.into_layer(states, depth, image)
                 states = self.joiner[depth](states, source_mask(depth, states), memory[f"joiner{depth}"])

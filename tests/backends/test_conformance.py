@@ -98,7 +98,7 @@ FUSED = [
     {"fusion": "adapter", "fusion_options": {"margin": 0}},
     {"architecture": "gru", "fusion": "attention"},
     {"architecture": "gru", "fusion": "encoder"},
-    {"architecture": "hmt", "fusion": "attention"},
+    {"architecture": "interleaved"},
     {"architecture": "itst", "fusion": "concat"},
     {"architecture": "examples.deeper.Deeper", "fusion": "examples.gated.Gated"},
 ]
@@ -131,13 +131,15 @@ class Slow:
     def written(self):
         return int(self.vocabulary.ends_word[self.pieces].sum() + self.vocabulary.starts_word[self.pieces[1:]].sum())
 
+    def state(self, memory, previous, read):
+        visible = torch.tensor([[*self.seen, len(self.source(read))]])
+        return self.network.path_states(memory, self.image, previous, visible)[0, -1]
+
     @torch.no_grad()
     def predict(self, read):
         """The state, and the log-probabilities of the pieces that may be written."""
-        source = self.source(read)
-        memory = self.network.encode(torch.tensor([source]), self.image)
-        previous, visible = torch.tensor([[self.start, *self.pieces]]), torch.tensor([[*self.seen, len(source)]])
-        state = self.network.path_states(memory, self.image, previous, visible)[0, -1]
+        memory = self.network.encode(torch.tensor([self.source(read)]), self.image)
+        state = self.state(memory, torch.tensor([[self.start, *self.pieces]]), read)
         self.every = (self.network.target_embedding.weight @ self.network.readout(state)).log_softmax(0)
         log_probs = self.every.clone()
         log_probs[[self.vocabulary.pad, self.vocabulary.unknown]] = -math.inf
@@ -181,6 +183,25 @@ class Slow:
             self.pieces.append(piece)
             self.seen.append(len(self.source(context)))
             self.delays.append(read)
+
+
+class SlowHmt(Slow):
+    """Computes every state of every piece afresh, and takes the last one that waits for no unread word."""
+
+    def state(self, memory, previous, read):
+        first, count = self.network.options.first, self.network.options.states
+        written = [int(self.vocabulary.ends_word[self.pieces[:place]].sum()) for place in range(previous.numel())]
+        moments = [first + words + state for words in written for state in range(count)]
+        visible = [len(self.source(min(moment, read))) for moment in moments]
+        states, logits = self.network.states(memory, self.image, previous, *torch.tensor([[moments], [visible]]))
+        due = [place for place in range(-count, 0) if moments[place] <= read]
+        self.chance = -1 if not due else 1 if len(due) == count else logits[0, due[-1]].sigmoid()
+        return states[0, max(due, default=-count)]
+
+
+def hmt(slow, read, written):
+    slow.predict(read)
+    return read if slow.chance >= 0.5 else None
 
 
 def wait_2(slow, read, written):
@@ -252,10 +273,10 @@ def decode(translator, specs, word_by_word=False):
     return [(hypothesis.pieces, hypothesis.delays) for hypothesis in hypotheses]
 
 
-def assert_follows_the_slow_decoder(translator, rules):
+def assert_follows_the_slow_decoder(translator, rules, slow=Slow):
     model = translator.model
     expected = [
-        Slow(model, line, regions).decode(rule)
+        slow(model, line, regions).decode(rule)
         for rule in rules.values()
         for line, regions in zip(LINES, images(model), strict=True)
     ]
@@ -271,6 +292,13 @@ def test_all_policies_in_one_batch_match_the_slow_decoder(case):
 @pytest.mark.parametrize("settings", FUSED, ids=lambda each: "-".join(map(str, each.values())))
 def test_each_fusion_matches_the_slow_decoder(untrained, settings):
     assert_follows_the_slow_decoder(untrained(**settings), {"wait-k:k=2": wait_2})
+
+
+@pytest.mark.parametrize("options", [{"first": 1, "states": 4}, {"first": 3, "states": 2}])
+def test_hmts_cache_matches_the_slow_decoder(untrained, options):
+    translator = untrained(architecture="hmt", fusion="attention", options=options)
+    rules = {"hmt": hmt, "wait-k:k=2": wait_2, "consecutive": RULES["consecutive"]}
+    assert_follows_the_slow_decoder(translator, rules, SlowHmt)
 
 
 def test_an_added_picture_overrules_the_translator_only_by_its_margin(untrained):
@@ -362,11 +390,19 @@ def test_a_layers_shares_are_the_weights_of_its_values():
 
 
 def test_beam_search_matches_one_without_caches(case):
+    assert_follows_a_slow_beam(case)
+
+
+def test_hmts_beam_search_matches_one_without_caches(untrained):
+    assert_follows_a_slow_beam(untrained(architecture="hmt"), SlowHmt)
+
+
+def assert_follows_a_slow_beam(case, decoder=Slow):
     width, end = 3, case.model.vocabularies.target.end
     case.model.network.target_embedding.weight.data[end] *= 2  # so that some translations end by themselves
     expected = []
     for line in LINES:
-        slow = Slow(case.model, line)
+        slow = decoder(case.model, line)
         visible = len(slow.source(len(slow.words)))
         live, finished = [(0.0, [])], []
         while live:

@@ -183,6 +183,20 @@ def test_fine_tuning_starts_from_the_models_weights(go, tiny_model, translator):
     assert next(heads).state.weight.equal(next(heads).state.weight)
 
 
+def test_another_architecture_starts_from_the_weights_that_have_a_place_in_it(go, tmp_path):
+    head = "systems.head={init: first, training: {objective: lattice}, curves: {}}"
+    stages = "systems.first={curves: {}}", head, "systems.only.init=head"
+    with pytest.raises(UserError, match="cannot stay frozen"):
+        go(*stages, "systems.only={model: {architecture: itst}, training: {objective: segmenter}}")
+    with pytest.raises(UserError, match="no place for its"):
+        go(*stages, "systems.only.model.architecture=gru")
+    out = go(*stages, "systems.only={model: {architecture: itst}, training: {learning_rate: 1e-9}}")
+    first, only = (Translator.load(out / "models" / name).model for name in ("first", "only"))
+    for name, weight in first.network.state_dict().items():
+        assert only.network.state_dict()[name].allclose(weight, atol=1e-6)
+    assert not only.card.heads and only.direction.policy == "wait-k:k=3"
+
+
 def test_mix_averages_the_translators_of_related_stages(go, tiny_model):
     stages = "systems={a: {curves: {}}, b: {init: a, curves: {}}, c: {init: b, curves: {}}}"
     mixed = "systems.only={init: c, mix: {a: 0.5, b: 0.2}, training: {objective: segmenter}}"

@@ -57,3 +57,5 @@ def test_a_part_of_one_rival_does_not_go_with_another_network(translator):
         translator.policy("itst")
     with pytest.raises(UserError, match="architecture: hmt"):
         load_experiment("configs/demo.yaml", ["systems.translator.training.objective=hmt"])
+    with pytest.raises(UserError, match="objective: nast"):
+        load_experiment("configs/demo.yaml", ["systems.translator.model.architecture=nast"])

@@ -8,9 +8,8 @@ import pytest
 import torch
 
 from mmsimt.rivals.hmt.objective import forward_algorithm
-from mmsimt.rivals.itst.network import pieces_needed
-from mmsimt.rivals.itst.objective import transport_costs
-from mmsimt.rivals.nast.alignment import best_alignment, bigram_overlap
+from mmsimt.rivals.itst.objective import pieces_needed, transport_costs
+from mmsimt.rivals.nast.alignment import best_alignment, bigram_overlap, ctc_nll
 
 
 def test_hmt_sums_over_every_choice_of_states():
@@ -42,7 +41,7 @@ def test_itst_costs_and_curriculum_on_a_worked_example():
     lag, unevenness = transport_costs(padded, torch.tensor([4]), torch.tensor([2]))
     assert (lag, unevenness) == pytest.approx((expected[0], expected[1] * math.sqrt(2)))
     rows = torch.tensor([[[0.2, 0.2, 0.2, 0.2, 0.2, 0.2], *[[0.9, 0, 0, 0, 0, 0]] * 4]])
-    assert pieces_needed(rows, torch.tensor(0.5)).tolist() == [[4, 4, 4, 5, 6]]
+    assert pieces_needed(rows, torch.tensor(0.5), torch.arange(2, 7)).tolist() == [[4, 4, 4, 5, 6]]
 
 
 @pytest.mark.parametrize("targets", [[[1, 2, 1, 2], [2, 2]], [[1, 1], [2]]])
@@ -66,3 +65,15 @@ def test_nast_alignments_and_bigrams_against_every_filling(targets):
     assert bigram_overlap(log_probs, target, slots, lengths) == pytest.approx(
         2 * matches / (sum(lengths) + written - 4)
     )
+
+
+def test_nasts_loss_and_its_gradients_are_those_of_torchs_ctc_over_the_whole_vocabulary():
+    torch.manual_seed(2)
+    states, weight = torch.randn(4, 7, 5, requires_grad=True), torch.randn(9, 5, requires_grad=True)
+    # With their ends. The second just fits its slots, the third does not, and the last is empty.
+    target = torch.tensor([[3, 8, 3, 4, 2], [5, 5, 6, 2, 0], [5, 5, 6, 2, 0], [2, 0, 0, 0, 0]])
+    slots, lengths = torch.tensor([7, 4, 3, 2]), torch.tensor([4, 3, 3, 0])
+    log_probs = (states @ weight.T).log_softmax(2).transpose(0, 1)
+    plain = torch.nn.functional.ctc_loss(log_probs, target, slots, lengths, 0, "sum", zero_infinity=True)
+    ours = ctc_nll(states, weight, target, slots, lengths)
+    torch.testing.assert_close(*([each, *torch.autograd.grad(each, [states, weight])] for each in (ours, plain)))

@@ -26,16 +26,18 @@ class HmtObjective(Objective):
         logit_weight: NonNegativeFloat = 1e-4
 
     def forward(self, batch: Batch) -> Tensor:
-        network, arrived = self.network, batch.visible[:, -1]
+        network, count = self.network, self.network.options.states
         image = network.see(batch.regions, batch.region_counts)
-        states, logits = network.every_state(network.encode(batch.source, image), image, batch.previous, arrived)
+        moments = network.moments(batch.written)
+        reads = moments.minimum(batch.source_lengths[:, None])
+        memory, visible = network.encode(batch.source, image), batch.visible.gather(1, reads - 1)
+        states, logits = network.states(memory, image, batch.previous, moments, visible)
+        states, logits, reads = (each.unflatten(1, (-1, count)) for each in (states, logits, reads))
         weight, target = batch.output_layer(network.output_weight)
-        count, smoothing = logits.shape[2], self.config.label_smoothing
         cells, wanted = batch.unpadded(states).flatten(0, 1), batch.unpadded(target).repeat_interleave(count)
-        scores = word_scores(cells, weight, wanted, smoothing).log_probs.view(-1, count).float()
+        scores = word_scores(cells, weight, wanted, self.config.label_smoothing).log_probs.view(-1, count).float()
         emissions = logits.new_zeros(target.numel(), count).index_copy(0, batch.real, scores).view_as(logits)
-        moments = torch.minimum(network.moments(target.shape[1]), arrived[:, None, None])
-        likelihood, lag = forward_algorithm(emissions, logits, moments, batch.target_lengths)
+        likelihood, lag = forward_algorithm(emissions, logits, reads, batch.target_lengths)
         options = self.options
         further = (
             options.logit_weight * batch.unpadded(logits).square().sum() - options.state_weight * scores.mean(1).sum()
@@ -47,7 +49,7 @@ def forward_algorithm(emissions: Tensor, logits: Tensor, moments: Tensor, length
     """For each sentence: the log-likelihood, and the mean expected lag behind the first states, where there is any.
 
     The three tensors are [batch, target pieces, states]: log-probabilities of the piece, logits of writing, and source
-    pieces seen. The states are asked in turn, from the first that has seen as much as the last writer. The last writes.
+    units seen. The states are asked in turn, from the first that has seen as much as the last writer. The last writes.
     """
     stop, go_on = F.pad(F.logsigmoid(logits[..., :-1]), (0, 1)), F.pad(F.logsigmoid(-logits[..., :-1]), (1, 0))
     chances = stop + go_on.cumsum(2)

@@ -1,5 +1,7 @@
 """Each layer scores how much of a source piece's information goes to a target piece, and weighs its attention by it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from mmsimt.config.schema import ModelConfig
 from mmsimt.models.layers import Memory, Projection, prefix_mask
 from mmsimt.models.network import Sizes
 from mmsimt.rivals.interleaved import Interleaved
+
+Limit = Callable[[Tensor], Tensor]
 
 LEAST = 1e-4
 FIRST_BIAS = -2.5  # so that a sentence's shares begin with a sum near 1, which a short training could not reach
@@ -19,11 +23,11 @@ class ItstNetwork(Interleaved):
         self.transport_bias = nn.Parameter(torch.full((len(self.joiner),), FIRST_BIAS))
 
     def transported(
-        self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor, bar: Tensor | None = None
+        self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor, limit: Limit | None = None
     ) -> tuple[Tensor, Tensor]:
         """The states, and T: [batch, layers, target pieces, source pieces], which is 0 past what is visible.
 
-        With a `bar`, each layer also hides the source from where its T has summed to that.
+        With a `limit`, each layer sees only as many source pieces as that gives for its T.
         """
         keys, layers = memory["newest"], []
         seen = prefix_mask(visible, keys.shape[1])
@@ -32,7 +36,7 @@ class ItstNetwork(Interleaved):
             queries = self.transport[depth](self.joiner[depth].attention_norm(states))  # type: ignore[operator]
             shares = ((queries @ keys.mT).float() / keys.shape[2] ** 0.5 + self.transport_bias[depth]).sigmoid() + LEAST
             layers.append(shares * seen)
-            allowed = seen if bar is None else seen & prefix_mask(pieces_needed(shares, bar), keys.shape[1])
+            allowed = seen if limit is None else seen & prefix_mask(limit(shares), keys.shape[1])
             return shares.log().masked_fill(~allowed, -torch.inf)  # added to the scores, it multiplies the attention
 
         return self.decode(self.embed_target(previous), memory, image, None, weighed), torch.stack(layers, dim=1)
@@ -42,9 +46,3 @@ class ItstNetwork(Interleaved):
         states, shares = self.transported(memory, image, previous, visible)
         received = (shares * prefix_mask(visible - 1, shares.shape[3])[:, None]).sum(3).amin(1)
         return torch.cat([states, received[..., None].to(states.dtype)], dim=2)
-
-
-def pieces_needed(shares: Tensor, bar: Tensor) -> Tensor:
-    """[batch, target pieces]: one past the piece with which the sum reaches the bar, never falling, and ahead of j."""
-    reached = (shares.cumsum(2) < bar).sum(2) + 1
-    return reached.cummax(1).values.maximum(torch.arange(1, shares.shape[1] + 1, device=shares.device)) + 1

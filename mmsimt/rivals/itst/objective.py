@@ -1,5 +1,7 @@
 """The translation's loss under a curriculum that hides more and more source, and two costs on the transport."""
 
+import functools
+
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
@@ -32,15 +34,23 @@ class ItstObjective(Objective):
         self.batches += 1
         bar = 0.5 + 0.5 * (-self.batches / self.options.decay).exp()
         image, visible = network.see(batch.regions, batch.region_counts), arrived[:, None].expand_as(batch.target)
-        costs = []
+        wait_2 = batch.visible.gather(1, (batch.written + 1).clamp(max=batch.visible.shape[1] - 1))
+        limit, costs = functools.partial(pieces_needed, bar=bar, least=wait_2), []
 
         def states() -> Tensor:
-            own, shares = network.transported(network.encode(batch.source, image), image, batch.previous, visible, bar)
+            own, shares = network.transported(
+                network.encode(batch.source, image), image, batch.previous, visible, limit
+            )
             lag, unevenness = transport_costs(shares, arrived, batch.target_lengths)
             costs.append(self.options.lag_weight * lag + self.options.sum_weight * unevenness)
             return own
 
         return self.nll(states, batch) + torch.stack(costs).mean()
+
+
+def pieces_needed(shares: Tensor, bar: Tensor, least: Tensor) -> Tensor:
+    """[batch, target pieces]: one past the source piece with which the sum reaches the bar. It never falls."""
+    return ((shares.cumsum(2) < bar).sum(2) + 2).cummax(1).values.maximum(least)
 
 
 def transport_costs(shares: Tensor, source_lengths: Tensor, target_lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,21 +1,38 @@
 """Sums and maxima over the ways in which slots collapse to a target: repeats are merged, then blanks dropped.
 
-`log_probs` is [batch, slots, pieces], and `target` [batch, target pieces], without an end. The blank is piece 0.
+Scores are [batch, slots, pieces], and `target` [batch, target pieces], without an end. The blank is piece 0.
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmsimt.lattice import weighted_nll
 from mmsimt.models.layers import prefix_mask
 
 BLANK = 0
 
 
-def best_alignment(log_probs: Tensor, target: Tensor, slots: Tensor, lengths: Tensor) -> Tensor:
+def ctc_nll(states: Tensor, weight: Tensor, target: Tensor, slots: Tensor, lengths: Tensor) -> Tensor:
+    """The CTC loss of the logits `states @ weight.T`, summed over the sentences that fit their slots.
+
+    It runs over each sentence's own pieces, so no slots x vocabulary tensor is kept. The blank's probability among
+    those pieces and among all then gives the ratio of the two normalisers.
+    """
+    own = (states @ F.embedding(F.pad(target, (1, 0), value=BLANK), weight).mT).float().log_softmax(2)
+    columns = (target[:, :, None] == target[:, None]).int().argmax(2) + 1  # equal pieces share the first one's
+    among_own = F.ctc_loss(own.transpose(0, 1), columns, slots, lengths, BLANK, "sum", zero_infinity=True)
+    repeats = ((target[:, 1:] == target[:, :-1]) & prefix_mask(lengths - 1, target.shape[1] - 1)).sum(1)
+    counted = prefix_mask(slots * (lengths + repeats <= slots), states.shape[1]).float()
+    blanks = target.new_full((counted.numel(),), BLANK)
+    among_all = weighted_nll(states.flatten(0, 1), weight, blanks, counted.flatten())
+    return among_own + (own[..., BLANK] * counted).sum() + among_all
+
+
+def best_alignment(logits: Tensor, target: Tensor, slots: Tensor, lengths: Tensor) -> Tensor:
     """[batch, slots]: the likeliest filling that collapses to the target. It means nothing where there is none."""
     labels = F.pad(torch.stack([torch.full_like(target, BLANK), target], dim=2).flatten(1), (0, 1), value=BLANK)
-    emissions = log_probs.gather(2, labels[:, None].expand(-1, log_probs.shape[1], -1)).unbind(1)
+    emissions = logits.gather(2, labels[:, None].expand(-1, logits.shape[1], -1)).float().unbind(1)
     no_jump = labels == F.pad(labels, (2, 0), value=BLANK)[:, :-2]  # over a blank, which only parts equal pieces
     scores, moves = emissions[0].clone(), []
     scores[:, 2:] = -torch.inf

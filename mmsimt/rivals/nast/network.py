@@ -17,6 +17,7 @@ class NastNetwork(Interleaved):
     """The blank is the padding piece."""
 
     backend = NastBackend
+    needs_objective = "nast"
     slot_positions: Tensor
 
     class Options(Interleaved.Options):

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from mmsimt.config.schema import Share
 from mmsimt.data.batching import Batch
 from mmsimt.models.layers import prefix_mask
-from mmsimt.rivals.nast.alignment import BLANK, best_alignment, bigram_overlap
+from mmsimt.rivals.nast.alignment import best_alignment, bigram_overlap, ctc_nll
 from mmsimt.rivals.nast.network import NastNetwork
 from mmsimt.training.objectives.base import Objective
 
@@ -29,10 +29,6 @@ class NastObjective(Objective):
         memory = network.encode(batch.source, image)
         weight, target = batch.output_layer(network.output_weight)
         slots, lengths = arrived * network.options.slots, batch.target_lengths - 1
-
-        def log_probs(glanced: tuple[Tensor, Tensor] | None) -> Tensor:
-            return F.linear(network.slot_states(memory, image, arrived, glanced), weight).float().log_softmax(2)
-
         glanced = None
         if self.options.glance:
             # Without its cache, since autocast would keep weights that have no gradient for the second pass.
@@ -41,18 +37,20 @@ class NastObjective(Objective):
                 torch.no_grad(),
                 torch.autocast(device, enabled=torch.is_autocast_enabled(device), cache_enabled=False),
             ):
-                glanced = self._glance(log_probs(None), target, slots, lengths, batch)
-        if self.options.loss == "bigrams":
-            with_glance = log_probs(glanced)
-            with torch.autocast(target.device.type, enabled=False):
-                return (1 - bigram_overlap(with_glance, target, slots, lengths)) * batch.target_lengths.sum()
-        return F.ctc_loss(log_probs(glanced).transpose(0, 1), target, slots, lengths, BLANK, "sum", zero_infinity=True)
+                logits = F.linear(network.slot_states(memory, image, arrived), weight)
+                glanced = self._glance(logits, target, slots, lengths, batch)
+        states = network.slot_states(memory, image, arrived, glanced)
+        if self.options.loss == "ctc":
+            return ctc_nll(states, weight, target, slots, lengths)
+        log_probs = F.linear(states, weight).float().log_softmax(2)
+        with torch.autocast(target.device.type, enabled=False):
+            return (1 - bigram_overlap(log_probs, target, slots, lengths)) * batch.target_lengths.sum()
 
     def _glance(
-        self, log_probs: Tensor, target: Tensor, slots: Tensor, lengths: Tensor, batch: Batch
+        self, logits: Tensor, target: Tensor, slots: Tensor, lengths: Tensor, batch: Batch
     ) -> tuple[Tensor, Tensor]:
-        right, real = best_alignment(log_probs, target, slots, lengths), prefix_mask(slots, log_probs.shape[1])
-        missed = (log_probs.gather(2, right[..., None])[..., 0] < log_probs.amax(2)) & real
+        right, real = best_alignment(logits, target, slots, lengths), prefix_mask(slots, logits.shape[1])
+        missed = (logits.gather(2, right[..., None])[..., 0] < logits.amax(2)) & real
         shown = torch.rand(real.shape, device=real.device) < (self.options.glance * missed.sum(1) / slots)[:, None]
         if batch.output.pieces is not None:
             right = torch.from_numpy(batch.output.pieces).to(right.device, non_blocking=True)[right]
