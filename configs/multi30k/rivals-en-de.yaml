@@ -74,7 +74,7 @@ systems:
   dec-od-start:
     features: {detector: detr, size: 224}
     model: {architecture: gru, width: 128, embedding: 96, encoder_layers: 2, fusion: attention, image_dropout: 0.5}
-    training: {epochs: 16, warmup: 150, schedule: constant}
+    training: {epochs: 13, warmup: 150, schedule: constant}
     curves: {}
 
 report: {baseline: Wait-k, lag: 2.5, published: multi30k}

@@ -22,16 +22,18 @@ class WordScores(NamedTuple):
     best: Tensor  # [cells, 2]: the two largest log-probabilities, never smoothed and without gradient
 
 
-def word_scores(states: Tensor, weight: Tensor, targets: Tensor, label_smoothing: float = 0.0) -> WordScores:
+def word_scores(
+    states: Tensor, weight: Tensor, targets: Tensor, label_smoothing: float = 0.0, *, best: bool = True
+) -> WordScores:
     """Score `targets` [cells] under softmax(`states` [cells, d] times `weight` [vocab, d] transposed).
 
     The backward pass computes the logits again. Where each cell's weight in the loss is known beforehand,
-    `weighted_nll` saves that work.
+    `weighted_nll` saves that work. Without `best`, that field is empty.
     """
     _check(states, weight, targets, label_smoothing)
     if len(weight) < 2:
         raise ValueError("the two best scores need a vocabulary of at least 2")
-    return WordScores(*_WordScores.apply(states, weight, targets, label_smoothing, matmul_dtype(states, weight)))
+    return WordScores(*_WordScores.apply(states, weight, targets, label_smoothing, matmul_dtype(states, weight), best))
 
 
 def weighted_nll(
@@ -62,9 +64,9 @@ def weighted_nll(
 class _WordScores(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, dtype: torch.dtype
+        ctx: Any, states: Tensor, weight: Tensor, targets: Tensor, smoothing: float, dtype: torch.dtype, for_best: bool
     ) -> tuple[Tensor, Tensor]:
-        log_probs, best, _, _ = _sweep(states, weight, targets, None, smoothing, 0.0, dtype, True, False, False)
+        log_probs, best, _, _ = _sweep(states, weight, targets, None, smoothing, 0.0, dtype, for_best, False, False)
         ctx.save_for_backward(states, weight, targets)
         ctx.smoothing, ctx.dtype = smoothing, dtype
         ctx.mark_non_differentiable(best)
@@ -76,7 +78,7 @@ class _WordScores(torch.autograd.Function):
         for_states, for_weight = ctx.needs_input_grad[:2]
         states, weight, targets = ctx.saved_tensors
         grads = _sweep(states, weight, targets, -grad, ctx.smoothing, 0.0, ctx.dtype, False, for_states, for_weight)
-        return grads[2] if for_states else None, grads[3] if for_weight else None, None, None, None
+        return grads[2] if for_states else None, grads[3] if for_weight else None, *[None] * 4
 
 
 class _WeightedNll(torch.autograd.Function):

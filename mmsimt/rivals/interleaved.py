@@ -22,7 +22,14 @@ class Interleaved(Transformer):
 
     def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
         seen = prefix_mask(visible, memory["newest"].shape[1])
-        return self.decode(self.embed_target(previous), memory, image, None, lambda *_: seen)
+        return self.decode(self.begin(self.embed_target(previous), memory), memory, image, None, lambda *_: seen)
+
+    def embed_target(self, previous: Tensor) -> Tensor:
+        return self.target_embedding(previous) + self.positions[: previous.shape[1]]
+
+    def begin(self, inputs: Tensor, memory: Memory, own_mask: Tensor | None = None) -> Tensor:
+        """The first layer, which has not met the source. `own_mask` is None for causal attention."""
+        return self.tower[0](self.dropout(inputs.to(memory["newest"].dtype)), own_mask)
 
     def decode(
         self,
@@ -33,19 +40,15 @@ class Interleaved(Transformer):
         source_mask: Callable[[int, Tensor], Tensor],
         window: Window | None = None,
     ) -> Tensor:
-        """`own_mask` is None for causal attention. `source_mask` is given the depth and that layer's input."""
-        states = self.dropout(states.to(memory["newest"].dtype))
+        """The layers after `begin`. `source_mask` is given the depth and that layer's input."""
         for depth in range(max(len(self.tower), len(self.joiner))):
-            if depth < len(self.tower):
+            if 0 < depth < len(self.tower):
                 states = self.tower[depth](states, own_mask, window=window, name=f"layer{depth}")
             if depth < len(self.joiner):
                 states = self.fusion.into_layer(states, depth, image)
                 states = self.joiner[depth](states, source_mask(depth, states), memory[f"joiner{depth}"])
         states = self.norm(states)
         return self.fusion.into_state(states, states, image)
-
-    def embed_target(self, previous: Tensor) -> Tensor:
-        return self.target_embedding(previous) + self.positions[: previous.shape[1]]
 
     def readout(self, states: Tensor) -> Tensor:
         """A state may have a further number at its end, for the policy."""

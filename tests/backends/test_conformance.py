@@ -193,6 +193,7 @@ class SlowHmt(Slow):
         written = [int(self.vocabulary.ends_word[self.pieces[:place]].sum()) for place in range(previous.numel())]
         moments = [first + words + state for words in written for state in range(count)]
         visible = [len(self.source(min(moment, read))) for moment in moments]
+        visible[count - 1 :: count] = map(max, visible[count - 1 :: count], [*self.seen, len(self.source(read))])
         states, logits = self.network.states(memory, self.image, previous, *torch.tensor([[moments], [visible]]))
         due = [place for place in range(-count, 0) if moments[place] <= read]
         self.chance = -1 if not due else 1 if len(due) == count else logits[0, due[-1]].sigmoid()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from mmsimt.backends import Backend, NativeBackend, Prediction, Row
+from mmsimt.backends import Prediction, Row
+from mmsimt.backends.replaying import ReplayingBackend
 from mmsimt.models.cache import Window
 from mmsimt.models.layers import Memory
 from mmsimt.models.model import Model
@@ -25,7 +26,7 @@ class _Cached(NamedTuple):
     visible: int = 0
 
 
-class HmtBackend(NativeBackend):
+class HmtBackend(ReplayingBackend):
     """It asks the state that has seen the most of what was read. The chance of writing there follows the state."""
 
     network: "HmtNetwork"
@@ -41,10 +42,13 @@ class HmtBackend(NativeBackend):
             raise UserError("HMT can be asked only about the source that it has read. Use the policy hmt.")
         return super().predict(rows)
 
-    def attention(self, rows: Sequence[Row], prediction: Prediction) -> Tensor:
-        return Backend.attention(self, rows, prediction)
+    def open(self, rows: Sequence[Row]) -> None:
+        super().open(rows)
+        self._cached |= dict.fromkeys(rows, _Cached())
+        self._tower.reserve(self._row_places.count, 1)
 
     def reorder(self, rows: Sequence[Row], origins: Sequence[Row]) -> None:
+        super().reorder(rows, origins)
         cached = [self._cached[origin] for origin in origins]
         old, new = self.tensor([[self._rows[row] for row in each] for each in (origins, rows)])
         self._tower.copy(old, new, max(each.states for each in cached))
@@ -55,36 +59,35 @@ class HmtBackend(NativeBackend):
         for row in rows:
             del self._cached[row]
 
-    def _feed(self, rows: Sequence[Row], states: Tensor | None) -> None:
-        if states is None:
-            self._cached |= dict.fromkeys(rows, _Cached())
-            self._tower.reserve(self._row_places.count, 1)
-
     def _states(self, rows: Sequence[Row], memory: Memory, image: Memory, places: Tensor, visible: Tensor) -> Tensor:
-        network, count = self.network, self.network.options.states
-        previous = self.padded([[self._start, *row.pieces] for row in rows])
-        written = [[0, *itertools.accumulate(self._ends_unit[piece] for piece in row.pieces)] for row in rows]
-        moments = network.moments(self.padded(written))
+        count = self.network.options.states
         read, length = self.tensor([[row.read for row in rows], [len(row.pieces) for row in rows]])[..., None]
-        unit_ends = self.padded([row.source.unit_ends[: row.read] for row in rows])
-        seen = unit_ends.gather(1, moments.minimum(read) - 1)
-
+        moments, seen = self._views(rows, read)
         spare = read - moments.gather(1, length * count)
         asked = length * count + spare.clamp(0, count - 1)
-        now = torch.cat([asked + 1, moments.gather(1, asked), visible[:, None]], dim=1)
-        every = torch.arange(moments.shape[1], device=self.device)
-        bounded = torch.stack([every.expand_as(moments) + 1, moments, seen], dim=2)
-        needed, cached = (
-            (bounded <= each[:, None]).all(2) for each in (now, self.tensor([self._cached[row] for row in rows]))
-        )
-        self._cached |= zip(rows, map(_Cached._make, now.tolist()), strict=True)
-
-        # The asked state comes first. A row with few new ones also computes some others, to no effect.
-        urgency = (needed & ~cached) + 2 * (every == asked)
-        positions = urgency.topk(int((urgency > 0).sum(1).max())).indices
-        self._tower.reserve(self._row_places.count, len(every))
-        states, logits = network.states(
-            memory, image, previous, moments, seen, Window(self._tower, places, positions, len(every))
-        )
+        positions = self._to_compute(rows, moments, seen, asked)
+        self._tower.reserve(self._row_places.count, moments.shape[1])
+        window = Window(self._tower, places, positions, moments.shape[1])
+        previous = self.padded([[self._start, *row.pieces] for row in rows])
+        states, logits = self.network.states(memory, image, previous, moments, seen, window)
         chance = logits[:, :1].sigmoid().masked_fill(spare >= count - 1, 1).masked_fill(spare < 0, -1)
         return torch.cat([states[:, 0], chance.to(states.dtype)], dim=1)
+
+    def _views(self, rows: Sequence[Row], read: Tensor) -> tuple[Tensor, Tensor]:
+        """Each state's moment, and the source pieces that it sees. A last state sees all that was read by its turn."""
+        written = [[0, *itertools.accumulate(self._ends_unit[piece] for piece in row.pieces)] for row in rows]
+        moments, count = self.network.moments(self.padded(written)), self.network.options.states
+        seen = self.padded([row.source.unit_ends[: row.read] for row in rows]).gather(1, moments.minimum(read) - 1)
+        seen[:, count - 1 :: count].clamp_(min=self.padded([[*self._paths[row], row.visible] for row in rows]))
+        return moments, seen
+
+    def _to_compute(self, rows: Sequence[Row], moments: Tensor, seen: Tensor, asked: Tensor) -> Tensor:
+        """The asked state, then those that it attends to and the cache lacks, then any others to fill the row."""
+        every = torch.arange(moments.shape[1], device=self.device).expand_as(moments)
+        now = torch.cat([asked + 1, moments.gather(1, asked), self.tensor([[row.visible] for row in rows])], dim=1)
+        before = self.tensor([self._cached[row] for row in rows])
+        self._cached |= zip(rows, map(_Cached._make, now.tolist()), strict=True)
+        measures = torch.stack([every + 1, moments, seen], dim=2)
+        needed, cached = ((measures <= bounds[:, None]).all(2) for bounds in (now, before))
+        urgency = (needed & ~cached) + 2 * (every == asked)
+        return urgency.topk(int((urgency > 0).sum(1).max())).indices

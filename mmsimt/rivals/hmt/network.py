@@ -50,7 +50,8 @@ class HmtNetwork(Interleaved):
         places, count = own // self.options.states, self.options.states
         own_mask = (every // count <= places[..., None]) & (moments[:, None] <= moments.gather(1, own)[..., None])
         seen = prefix_mask(visible.gather(1, own), source.shape[1])
-        inputs = self.embed_target(previous).take_along_dim(places[..., None], dim=1)
+        shared = self.begin(self.embed_target(previous), memory)  # a piece's states differ only in the source seen
+        inputs = shared.take_along_dim(places[..., None], dim=1)
         states = self.decode(inputs, memory, image, own_mask, lambda *_: seen, window)
         means = (seen / seen.sum(2, keepdim=True)).to(source.dtype) @ source
         return states, self.confidence(torch.cat([states, means], dim=2))[..., 0].float()

@@ -28,14 +28,18 @@ class HmtObjective(Objective):
     def forward(self, batch: Batch) -> Tensor:
         network, count = self.network, self.network.options.states
         image = network.see(batch.regions, batch.region_counts)
-        moments = network.moments(batch.written)
-        reads = moments.minimum(batch.source_lengths[:, None])
-        memory, visible = network.encode(batch.source, image), batch.visible.gather(1, reads - 1)
-        states, logits = network.states(memory, image, batch.previous, moments, visible)
-        states, logits, reads = (each.unflatten(1, (-1, count)) for each in (states, logits, reads))
+        first = torch.full_like(batch.source_lengths, network.options.first)
+        reads = torch.stack([batch.wait_k_reads(first + state) for state in range(count)], dim=2)
+        memory, visible = network.encode(batch.source, image), batch.visible.gather(1, reads.flatten(1) - 1)
+        states, logits = network.states(memory, image, batch.previous, network.moments(batch.written), visible)
+        states, logits = states.unflatten(1, (-1, count)), logits.unflatten(1, (-1, count))
         weight, target = batch.output_layer(network.output_weight)
         cells, wanted = batch.unpadded(states).flatten(0, 1), batch.unpadded(target).repeat_interleave(count)
-        scores = word_scores(cells, weight, wanted, self.config.label_smoothing).log_probs.view(-1, count).float()
+        scores = (
+            word_scores(cells, weight, wanted, self.config.label_smoothing, best=False)
+            .log_probs.view(-1, count)
+            .float()
+        )
         emissions = logits.new_zeros(target.numel(), count).index_copy(0, batch.real, scores).view_as(logits)
         likelihood, lag = forward_algorithm(emissions, logits, reads, batch.target_lengths)
         options = self.options

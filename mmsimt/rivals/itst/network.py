@@ -39,7 +39,8 @@ class ItstNetwork(Interleaved):
             allowed = seen if limit is None else seen & prefix_mask(limit(shares), keys.shape[1])
             return shares.log().masked_fill(~allowed, -torch.inf)  # added to the scores, it multiplies the attention
 
-        return self.decode(self.embed_target(previous), memory, image, None, weighed), torch.stack(layers, dim=1)
+        states = self.decode(self.begin(self.embed_target(previous), memory), memory, image, None, weighed)
+        return states, torch.stack(layers, dim=1)
 
     def path_states(self, memory: Memory, image: Memory, previous: Tensor, visible: Tensor) -> Tensor:
         """After each state, the least that any layer has received. The newest piece is left out, as not yet stable."""

@@ -42,5 +42,6 @@ class NastNetwork(Interleaved):
             inputs = torch.where(glanced[1][..., None], self.target_embedding(glanced[0]), inputs)
         chunks = torch.arange(inputs.shape[1], device=self.device) // slots
         seen = prefix_mask(torch.minimum(chunks + 1 + self.options.lookahead, arrived[:, None]), source.shape[1])
-        inputs = inputs + self.slot_positions[: inputs.shape[1]]
-        return self.decode(inputs, memory, image, (chunks <= chunks[:, None])[None], lambda *_: seen)
+        own_mask = (chunks <= chunks[:, None])[None]
+        states = self.begin(inputs + self.slot_positions[: inputs.shape[1]], memory, own_mask)
+        return self.decode(states, memory, image, own_mask, lambda *_: seen)
