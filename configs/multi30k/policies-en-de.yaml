@@ -5,6 +5,7 @@ base: rivals-en-de.yaml
 systems:
   hmt: null
   itst: null
+  itst-start: null
   nast: null
   nast-ctc: null
   dec-od: null

@@ -30,7 +30,7 @@ systems:
   translator:
     init: start
     model: {architecture: transformer}
-    training: {epochs: 20}
+    training: {epochs: 17, learning_rate: 3e-3}
     curves:
       Wait-k: &lags wait-k:k=1/2/3/4/5
       Adaptive wait-k: adaptive-wait-k:rho_first=0.2/0.4/0.6/0.8/1
@@ -46,11 +46,16 @@ systems:
       HMT: hmt:threshold=0.1/0.3/0.5/0.7/0.9/0.97
 
   itst:
-    init: start
-    model: {architecture: itst}
-    training: {objective: itst, options: {decay: 1500}, epochs: 20}
+    init: itst-start
+    training: {objective: itst, options: {decay: 1}, epochs: 17}
     curves:
       ITST: itst:delta=0.1/0.2/0.3/0.4/0.5/0.6/0.7
+
+  # From `start`, whose attention is formed already, the transport scores stay flat.
+  itst-start:
+    model: {architecture: itst}
+    training: {objective: itst, options: {decay: 1500}, epochs: 22, warmup: 150, schedule: constant}
+    curves: {}
 
   nast:
     init: nast-ctc

@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from mmsimt.config.schema import TrainingConfig
+from mmsimt.config.schema import Share, TrainingConfig
 from mmsimt.data.batching import Batch
 from mmsimt.models.layers import prefix_mask
 from mmsimt.models.model import Model
@@ -21,7 +21,8 @@ class ItstObjective(Objective):
     batches: Tensor
 
     class Options(Objective.Options):
-        decay: PositiveInt = 500  # batches, in which the bar falls by 1/e of its way from 1 to 0.5; for WMT, 100,000
+        decay: PositiveInt = 500  # batches, in which the bar falls by 1/e of its way down from 1; for WMT, 100,000
+        last_bar: Share = 0.5
         lag_weight: NonNegativeFloat = 1.0
         sum_weight: NonNegativeFloat = 1.0
 
@@ -32,9 +33,9 @@ class ItstObjective(Objective):
     def forward(self, batch: Batch) -> Tensor:
         network, arrived = self.network, batch.visible[:, -1]
         self.batches += 1
-        bar = 0.5 + 0.5 * (-self.batches / self.options.decay).exp()
+        bar = 1 - (1 - self.options.last_bar) * (1 - (-self.batches / self.options.decay).exp())
         image, visible = network.see(batch.regions, batch.region_counts), arrived[:, None].expand_as(batch.target)
-        wait_2 = batch.visible.gather(1, (batch.written + 1).clamp(max=batch.visible.shape[1] - 1))
+        wait_2 = batch.visible.gather(1, batch.wait_k_reads(torch.full_like(batch.source_lengths, 2)) - 1)
         limit, costs = functools.partial(pieces_needed, bar=bar, least=wait_2), []
 
         def states() -> Tensor:
