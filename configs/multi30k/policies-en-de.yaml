@@ -4,6 +4,8 @@ base: rivals-en-de.yaml
 
 systems:
   hmt: null
+  hmt-early: null
+  hmt-late: null
   itst: null
   itst-start: null
   nast: null

@@ -40,10 +40,25 @@ systems:
 
   hmt:
     init: start
-    model: {architecture: hmt, options: {first: 1, states: 4}}
-    training: {objective: hmt, epochs: 8}
+    model: {architecture: hmt, options: {first: 2, states: 3}}
+    training: {objective: hmt, epochs: 6}
     curves:
-      HMT: hmt:threshold=0.1/0.3/0.5/0.7/0.9/0.97
+      HMT, L=2: hmt:threshold=0.2/0.35/0.5/0.65/0.8/0.93
+
+  # As in its paper, other lags take other models. Their time is part of HMT's.
+  hmt-early:
+    init: hmt
+    model: {options: {first: 1, states: 4}}
+    training: {objective: hmt, options: {state_weight: 3}, epochs: 1, learning_rate: 3e-3}
+    curves:
+      HMT, L=1: hmt:threshold=0.35/0.5/0.65
+
+  hmt-late:
+    init: hmt
+    model: {options: {first: 3, states: 3}}
+    training: {objective: hmt, epochs: 1, learning_rate: 3e-3}
+    curves:
+      HMT, L=3: hmt:threshold=0.2/0.5/0.8
 
   itst:
     init: itst-start
@@ -66,13 +81,13 @@ systems:
 
   nast-ctc:
     init: start
-    model: {architecture: nast, options: {lookahead: 2}}
+    model: {architecture: nast, options: {lookahead: 2, slots: 2}}
     training: {objective: nast, teacher: translator, distillation: best, epochs: 8}
     curves: {}
 
   dec-od:
     init: dec-od-start
-    training: {epochs: 16}
+    training: {epochs: 15, learning_rate: 3e-3}
     curves:
       DEC-OD: *lags
 
