@@ -62,9 +62,9 @@ systems:
 
   itst:
     init: itst-start
-    training: {objective: itst, options: {decay: 1}, epochs: 17}
+    training: {objective: itst, options: {decay: 1, last_bar: 0.4}, epochs: 17, learning_rate: 3e-3}
     curves:
-      ITST: itst:delta=0.1/0.2/0.3/0.4/0.5/0.6/0.7
+      ITST: itst:k=1,delta=0.2/0.27/0.33/0.4/0.5/0.6
 
   # From `start`, whose attention is formed already, the transport scores stay flat.
   itst-start:
