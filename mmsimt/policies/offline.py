@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from mmsimt.config.schema import Count, Share, Size
+from mmsimt.config.schema import PRETRAINED, Count, Share, Size
 from mmsimt.data.tokenizer import Tokenizer
 from mmsimt.policies.base import Policy, Step
 from mmsimt_common.errors import UserError
@@ -58,6 +58,9 @@ class LocalAgreement(Policy):
         fresh = [place for place, notes in enumerate(step.notes) if reads[place] >= notes.get("read", 0) + self.chunk]
         for place, draft in zip(fresh, step.finish(fresh), strict=True):
             notes = step.notes[place]
+            # Closing the prefix brought this stop, and a model that knows only single sentences cannot go on after it.
+            if step.network.config.architecture != PRETRAINED and draft and draft[-1] in step.vocabularies.target.stops:
+                draft = draft[:-1]
             drafts = [*notes.get("drafts", ()), _words(draft, step.vocabularies.target)][-self.n :]
             agreed = itertools.takewhile(lambda words: len(set(words)) == 1, zip(*drafts, strict=False))
             pieces = sum(len(words[0]) for words in agreed) if len(drafts) == self.n else 0

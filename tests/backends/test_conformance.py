@@ -342,6 +342,8 @@ def test_local_agreement_writes_the_words_on_which_two_translations_agree(case):
                 break
             slow.pieces.append(piece)
             slow.seen.append(len(slow.source(whole)))
+        if slow.pieces and slow.pieces[-1] in tokenizer.stops:
+            slow.pieces.pop()
         ends = np.flatnonzero(tokenizer.last_pieces(np.array([*slow.pieces, slow.end])))
         return [slow.pieces[: end + 1] for end in ends]
 
