@@ -7,6 +7,7 @@ systems:
   hmt-early: null
   hmt-late: null
   itst: null
+  itst-early: null
   itst-start: null
   nast: null
   nast-ctc: null

@@ -33,9 +33,9 @@ systems:
     training: {epochs: 17, learning_rate: 3e-3}
     curves:
       Wait-k: &lags wait-k:k=1/2/3/4/5
-      Adaptive wait-k: adaptive-wait-k:rho_first=0.2/0.4/0.6/0.8/1
-      AlignAtt: align-att:f=1/2/3/4
-      LocalAgreement: local-agreement:n=1/2/3/4
+      Adaptive wait-k: ["adaptive-wait-k:k_max=5,rho_first=0.6/0.8/1", "adaptive-wait-k:k_max=5,rho_first=1,rho_last=0.7"]
+      AlignAtt: align-att:layer=1,f=1/2/3
+      LocalAgreement: local-agreement:n=1/2/3
       Consecutive: consecutive
 
   hmt:
@@ -62,9 +62,16 @@ systems:
 
   itst:
     init: itst-start
-    training: {objective: itst, options: {decay: 1, last_bar: 0.4}, epochs: 17, learning_rate: 3e-3}
+    training: {objective: itst, options: {decay: 1}, epochs: 15, learning_rate: 3e-3}
     curves:
-      ITST: itst:k=1,delta=0.2/0.27/0.33/0.4/0.5/0.6
+      ITST: itst:k=1,delta=0.27/0.33/0.4/0.5/0.6
+
+  # A lower bar is better at a low lag. This one's time is part of ITST's.
+  itst-early:
+    init: itst
+    training: {objective: itst, options: {decay: 1, last_bar: 0.25}, epochs: 2, learning_rate: 3e-3}
+    curves:
+      ITST, low bar: itst:k=1,delta=0.2/0.27/0.33
 
   # From `start`, whose attention is formed already, the transport scores stay flat.
   itst-start:
