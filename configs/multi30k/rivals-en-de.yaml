@@ -81,7 +81,7 @@ systems:
 
   nast:
     init: nast-ctc
-    training: {objective: nast, options: {loss: bigrams, glance: 0.3}, teacher: translator, distillation: best, epochs: 1, learning_rate: 3e-4, warmup: 20}
+    training: {objective: nast, options: {loss: bigrams, glance: 0.3}, teacher: translator, distillation: best, epochs: 1, learning_rate: 2e-3, warmup: 20}
     curves:
       NAST: nast
       Non-autoregressive: consecutive

@@ -24,6 +24,12 @@ def test_the_shipped_model_passes_the_challenge_set(pair):
     assert [kind for kind in ("number", "name", "loop", "second", "notice") if counts[kind][0] < counts[kind][1]] == []
 
 
+def test_local_agreement_does_not_end_a_sentence_where_a_prefix_does():
+    line = "a man in a wheelchair and wearing a red jogging suit is carrying a torch ."
+    (result,) = Translator.load("multi30k-en-de", "cpu").translate([line], "local-agreement:n=1", tokenized=True)
+    assert result.delays[-1] == 16 and "." not in result.text.split()[:-1]
+
+
 @pytest.mark.parametrize("policy", ["gsimt", "wait-k:k=2", "consecutive:beam=2"])
 def test_each_sentence_of_a_line_is_translated_as_if_alone(translator, policy):
     parts = ["The ball has found the old door.", "The box hides the big cup now."]
