@@ -331,6 +331,7 @@ def test_words_that_have_not_arrived_change_nothing(case, spec):
 def test_local_agreement_writes_the_words_on_which_two_translations_agree(case):
     """Each prefix is translated as a sentence of its own, by a slow decoder that goes on from what is written."""
     tokenizer, expected = case.model.vocabularies.target, []
+    case.model.network.target_embedding.weight.data[tokenizer.stops] *= 0.5  # or some write nothing but a stop
 
     def finish(line, written, seen):
         slow = Slow(case.model, line)
