@@ -57,4 +57,4 @@ systems:
     curves:
       Meaningful unit: meaningful-unit:threshold=0.2/0.35/0.5/0.6/0.7/0.8
 
-report: {baseline: GSiMT, published: null}
+report: {baseline: GSiMT}

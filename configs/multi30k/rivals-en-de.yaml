@@ -21,7 +21,7 @@ systems:
     curves:
       GSiMT: gsimt:threshold=0.1/0.3/0.55/0.75/0.88/0.97/0.99
 
-  # Half of each Transformer's time goes into this one, whose updates are cheap.
+  # The translator, HMT and NAST each count this one's time as their own. Its updates are cheap.
   start:
     model: {architecture: interleaved}
     training: {epochs: 22, warmup: 150, schedule: constant}
@@ -35,7 +35,7 @@ systems:
       Wait-k: &lags wait-k:k=1/2/3/4/5
       Adaptive wait-k: ["adaptive-wait-k:k_max=5,rho_first=0.6/0.8/1", "adaptive-wait-k:k_max=5,rho_first=1,rho_last=0.7"]
       AlignAtt: align-att:layer=1,f=1/2/3
-      LocalAgreement: local-agreement:n=1/2/3
+      LocalAgreement: local-agreement:n=2/3
       Consecutive: consecutive
 
   hmt:
@@ -104,4 +104,4 @@ systems:
     training: {epochs: 13, warmup: 150, schedule: constant}
     curves: {}
 
-report: {baseline: Wait-k, lag: 2.5, published: multi30k}
+report: {baseline: Wait-k, lag: 2.5}
