@@ -36,7 +36,7 @@ class Engine:
         self._guard = LoopGuard(target)
         self._end = target.end
         in_words = self.model.card.unit == "word"
-        self._ends_unit = target.ends_word.tolist() if in_words else [True] * len(target)
+        self._ends_unit = self.model.unit_ending_pieces()
         self._starts_unit = target.starts_word.tolist() if in_words else [False] * len(target)
 
     @torch.inference_mode()

@@ -126,6 +126,11 @@ class Model:
     def target_language(self) -> Language:
         return self.languages[self.direction.target]
 
+    def unit_ending_pieces(self) -> list[bool]:
+        """For each target piece, whether writing it completes a unit."""
+        target = self.vocabularies.target
+        return target.ends_word.tolist() if self.card.unit == "word" else [True] * len(target)
+
     @property
     def output(self) -> Output:
         direction, pieces = self.direction, self.target_language.pieces

@@ -33,8 +33,7 @@ class HmtBackend(ReplayingBackend):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        target = model.vocabularies.target
-        self._ends_unit = target.ends_word.tolist() if model.card.unit == "word" else [True] * len(target)
+        self._ends_unit = model.unit_ending_pieces()
         self._cached: dict[Row, _Cached] = {}
 
     def predict(self, rows: Sequence[Row], behind: int = 0, closed: bool = False) -> Prediction:

@@ -28,9 +28,8 @@ class HmtNetwork(Interleaved):
 
     def moments(self, written: Tensor) -> Tensor:
         """[batch, states]: the units that each would see of an endless source, from those written before each piece."""
-        return (
-            self.options.first + written[..., None] + torch.arange(self.options.states, device=self.device)
-        ).flatten(1)
+        further = torch.arange(self.options.states, device=self.device)
+        return (self.options.first + written[..., None] + further).flatten(1)
 
     def states(
         self,

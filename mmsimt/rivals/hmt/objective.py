@@ -35,11 +35,8 @@ class HmtObjective(Objective):
         states, logits = states.unflatten(1, (-1, count)), logits.unflatten(1, (-1, count))
         weight, target = batch.output_layer(network.output_weight)
         cells, wanted = batch.unpadded(states).flatten(0, 1), batch.unpadded(target).repeat_interleave(count)
-        scores = (
-            word_scores(cells, weight, wanted, self.config.label_smoothing, best=False)
-            .log_probs.view(-1, count)
-            .float()
-        )
+        log_probs = word_scores(cells, weight, wanted, self.config.label_smoothing, best=False).log_probs
+        scores = log_probs.view(-1, count).float()
         emissions = logits.new_zeros(target.numel(), count).index_copy(0, batch.real, scores).view_as(logits)
         likelihood, lag = forward_algorithm(emissions, logits, reads, batch.target_lengths)
         options = self.options
